@@ -65,6 +65,7 @@ def scenes() -> None:
 @scenes.command()
 @_chips
 @options.output("The run's folder: generator, checkpoint, sample sheets and log.")
+@click.option("--from", "start", metavar="CHECKPOINT", help="Adapt this generator, or 'bundled'.")
 @_option("--images", _COUNT, "Stop after this many real images. Default: 200000.", "N")
 @_option("--minutes", click.FloatRange(0), "Stop at the first checkpoint after this long.", "M")
 @click.option("--resume", is_flag=True, help="Go on exactly from the folder's checkpoint.")
@@ -79,7 +80,7 @@ def scenes() -> None:
 @_option("--rate", float, "The learning rate. Default: 0.002.")
 @_option("--r1", float, "The gradient penalty. Default: 0.0002 x size^2 / batch.")
 @_option("--ema-steps", float, "The half-life of the averaged generator. Default: 312.5.")
-@_list("--diffaugment", str, "Of colour,translation,cutout, or none. Default: the last two.")
+@_list("--diffaugment", str, "Of turn,colour,translation,cutout, or none. Default: the last two.")
 @click.option("--turns/--no-turns", default=True, help="All eight orientations, or only mirroring.")
 @_option("--every", _COUNT, "Images between checkpoints. Default: 10000.", "N")
 @_option("--kid", click.IntRange(0), "Images that KID compares; 0 skips it. Default: 1000.", "N")
@@ -89,7 +90,8 @@ def train(as_json: bool, **arguments: Any) -> None:
     """Train a SWAGAN generator on chips, labelled or not.
 
     With --guided the defaults are: --batch 8 --rate 0.012 --ema-steps 1000 --diffaugment
-    translation.
+    translation. --from is guided too, and has: --images 100000 --batch 16 --rate 0.016
+    --ema-steps 500 --diffaugment turn,translation.
     """
     run = api.train(**_given(arguments))
     if run.leads:

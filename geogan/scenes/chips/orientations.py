@@ -38,7 +38,11 @@ def rotate(pixels: Tensor, degrees: float) -> Tensor:
 def random_turns(images: Tensor, rng: torch.Generator) -> Tensor:
     """Return each image under a random one of the eight symmetries."""
     coins = torch.rand(3, len(images), 1, 1, 1, generator=rng, device=rng.device) < 0.5
-    coins = coins.to(images.device)
+    return turn_each(images, coins.to(images.device))
+
+
+def turn_each(images: Tensor, coins: Tensor) -> Tensor:
+    """Mirror each image across, down and diagonally, as coins (3, count, 1, 1, 1) say."""
     images = torch.where(coins[0], images.flip(-1), images)
     images = torch.where(coins[1], images.flip(-2), images)
     return torch.where(coins[2], images.transpose(-1, -2), images)

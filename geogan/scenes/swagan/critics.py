@@ -24,18 +24,23 @@ _PATCHES = 4
 class Guide(nn.Module):
     """The first three stages of a ResNet, which turn images in [−1, 1] into feature maps."""
 
-    def __init__(self, resnet: Backbone, rgb: Sequence[int]) -> None:
+    def __init__(
+        self, resnet: Backbone, rgb: Sequence[int], dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__()
+        self.dtype = dtype
         self.rgb = list(rgb)
         self.resnet = copy.deepcopy(resnet)
         parts = dict(_without_batch_norm(self.resnet.network).named_children())
         self.stem = nn.Sequential(*(parts[name] for name in ("conv1", "bn1", "act1", "maxpool")))
         self.stages = nn.ModuleList(parts[f"layer{number}"] for number in (1, 2, 3))
+        self.resnet.network.to(dtype)
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """Return the features at a quarter, an eighth and a sixteenth of the images' size."""
-        maps = [self.stem(self.resnet.normalise(images[:, self.rgb] / 2 + 0.5))]
+        colours = self.resnet.normalise(images[:, self.rgb] / 2 + 0.5)
+        maps = [self.stem(colours.to(self.dtype))]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
@@ -53,7 +58,7 @@ class Critic(nn.Module):
 
     def __init__(self, examples: Tensor) -> None:
         super().__init__()
-        variance, mean = torch.var_mean(examples, (0, 2, 3), keepdim=True)
+        variance, mean = torch.var_mean(examples.float(), (0, 2, 3), keepdim=True)
         self.register_buffer("mean", mean)
         # A channel that real chips never excite must not be magnified without bound.
         self.register_buffer("scale", torch.rsqrt(variance + 0.1 * variance.mean() + 1e-8))
@@ -68,8 +73,9 @@ class Critic(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Return logits (batch · patches, 1)."""
-        x = self.final_conv(with_deviation(self.shrink((features - self.mean) * self.scale)))
-        return self.final_linear(x.permute(0, 2, 3, 1).flatten(0, 2))
+        standard = (features - self.mean.to(features.dtype)) * self.scale.to(features.dtype)
+        x = self.final_conv(with_deviation(self.shrink(standard)))
+        return self.final_linear(x.permute(0, 2, 3, 1).flatten(0, 2).float())
 
 
 def _without_batch_norm(network: nn.Module) -> nn.Module:

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
+from geogan.scenes.chips.orientations import turn_each
+
 
 def diffaugment(images: Tensor, policy: Iterable[str], rng: torch.Generator) -> Tensor:
     """Return images (batch, bands, size, size) after each named step of `STEPS`."""
@@ -36,6 +38,11 @@ def _translation(images: Tensor, draws: Tensor) -> Tensor:
     return shifted.gather(3, cols.expand_as(images))
 
 
+def _turn(images: Tensor, draws: Tensor) -> Tensor:
+    """Flip and turn, so that the generator need not learn each layout in eight orientations."""
+    return turn_each(images, draws < 0.5)
+
+
 def _cutout(images: Tensor, draws: Tensor) -> Tensor:
     """Blank a square of half the side."""
     size = images.shape[-1]
@@ -47,4 +54,5 @@ STEPS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "colour": _colour,
     "translation": _translation,
     "cutout": _cutout,
+    "turn": _turn,
 }

@@ -56,7 +56,7 @@ class GuidedTrainer(Trainer):
         guide: Backbone,
     ) -> None:
         super().__init__(chips, architecture, settings, device, dtype)
-        self.guide = Guide(guide, chips.radiometry.rgb).to(device)
+        self.guide = Guide(guide, chips.radiometry.rgb, dtype).to(device)
         examples = chips.sample(max(2, _EXAMPLE_PIXELS // chips.size**2)).to(device)
         with seeded_initialisation(settings.seed):
             maps = self.guide(chips.radiometry.encode(examples))

@@ -23,7 +23,14 @@ from geogan.scenes.chips.chip_sets import Chips, read_chips
 from geogan.scenes.chips.protocols import Protocol, choose_protocol
 from geogan.scenes.chips.sheets import Row, draw_sheet
 from geogan.scenes.devices import choose_device, choose_precision
-from geogan.scenes.swagan.checkpoints import SceneGenerator, check_version, read_checkpoint, reading
+from geogan.scenes.swagan.adaptation import ADAPTING_IMAGES, ADAPTING_SETTINGS, AdaptingTrainer
+from geogan.scenes.swagan.checkpoints import (
+    SceneGenerator,
+    check_version,
+    load_generator,
+    read_checkpoint,
+    reading,
+)
 from geogan.scenes.swagan.guided import GUIDED_SETTINGS, GuidedTrainer
 from geogan.scenes.swagan.networks import Architecture
 from geogan.scenes.swagan.trainer import Trainer, TrainingSettings
@@ -31,6 +38,7 @@ from geogan.typing import PathLike
 
 log = logging.getLogger(__name__)
 
+_IMAGES = 200_000
 _RUN_FILES = ("checkpoint.pt", "generator.safetensors", "log.jsonl")
 _SHEET_ROWS = 6
 _SHEET_COLUMNS = 8
@@ -61,15 +69,16 @@ def train(
     chips: PathLike | Chips,
     output: PathLike,
     *,
-    images: int = 200_000,
+    start: PathLike | SceneGenerator | None = None,
+    images: int | None = None,
     minutes: float | None = None,
     protocol: str | Protocol | None = None,
     size: int | None = None,
     rgb: Sequence[int] | None = None,
-    max_width: int = 64,
+    max_width: int | None = None,
     last_width: int | None = None,
     latent: int | None = None,
-    mapping_layers: int = 8,
+    mapping_layers: int | None = None,
     guided: bool = False,
     guide_weights: PathLike | Backbone | None = None,
     every: int = 10_000,
@@ -86,15 +95,18 @@ def train(
     Args:
         chips: A folder or archive. Leave out whatever you will validate or test on.
         output: The run's folder.
-        images: Stop when this many real images have been shown.
+        start: Adapt this generator: 'bundled', or see `load_generator`. The run is guided, its
+            settings default to `ADAPTING_SETTINGS`, and the chips take the generator's size.
+        images: Stop when this many real images have been shown. Default: 200,000, or 100,000
+            with `start`.
         minutes: Stop at the first checkpoint after this long.
         protocol: Leave out the validation and test chips of this benchmark.
         size: Resample the chips to this side; see `read_chips`.
         rgb: The bands to show; see `read_chips`.
-        max_width: The cap on channels. The published networks have 512.
+        max_width: The cap on channels. Default: 64; the published networks have 512.
         last_width: A lower cap for the last layers; see `Architecture`.
         latent: The length of a code. Default: `max_width`, which leaves LPP enough rows.
-        mapping_layers: The depth of the mapping network.
+        mapping_layers: The depth of the mapping network. Default: 8.
         guided: Add critics of a pretrained ResNet-18's features, which teach far faster. The
             settings then default to `GUIDED_SETTINGS`.
         guide_weights: That ResNet-18; see `load_backbone`.
@@ -110,7 +122,19 @@ def train(
     >>> from geogan import scenes
     >>> scenes.train("chips", "run", images=1000)  # doctest: +SKIP
     """
-    course = TrainingSettings(**(GUIDED_SETTINGS | settings if guided else settings))
+    adapts = start is not None
+    guided = guided or adapts
+    defaults = ADAPTING_SETTINGS if adapts else GUIDED_SETTINGS if guided else {}
+    course = TrainingSettings(**defaults | settings)
+    if images is None:
+        images = ADAPTING_IMAGES if adapts else _IMAGES
+    shape = {
+        "max_width": max_width,
+        "last_width": last_width,
+        "latent": latent,
+        "mapping_layers": mapping_layers,
+    }
+    changes = {name: value for name, value in shape.items() if value is not None}
     folder = Path(output)
     if guide_weights is not None and not guided:
         raise OptionError("--guide-weights is for a guided run. Add --guided, or leave it out.")
@@ -119,22 +143,22 @@ def train(
     resume = resume and (folder / _RUN_FILES[0]).exists()
     if not (resume or overwrite) and any((folder / name).exists() for name in _RUN_FILES):
         raise OutputError(f"{folder} holds a run. Add --resume to go on, or --overwrite.")
-    data = read_chips(chips, size=size, rgb=rgb)
+    first = None if start is None else _load_start(start, size, changes)
+    data = read_chips(chips, size=first.network.architecture.size if first else size, rgb=rgb)
     if protocol is not None:
         data = choose_protocol(protocol).unlabelled(data)
     if len(data) < 2:
         raise SampleError(f"{data.source} holds one chip. Give a folder of many.")
-    shape = Architecture(
-        data.size, data.pixels.shape[1], latent or max_width, max_width, 2, mapping_layers
-    )
-    if last_width is not None:
-        shape = replace(shape, last_width=last_width)
     with _process_group(choose_device(device)) as place:
-        parts = data, shape, course, place, choose_precision(precision, place)
-        if guided:
-            trainer: Trainer = GuidedTrainer(*parts, guide=load_backbone(guide_weights, place, 18))
+        parts = course, place, choose_precision(precision, place)
+        guide = load_backbone(guide_weights, place, 18) if guided else None
+        trainer: Trainer
+        if first and guide:
+            trainer = AdaptingTrainer(data, first, *parts, guide=guide)
+        elif guide:
+            trainer = GuidedTrainer(data, _architecture(data, **changes), *parts, guide=guide)
         else:
-            trainer = Trainer(*parts)
+            trainer = Trainer(data, _architecture(data, **changes), *parts)
         leads = trainer.rank == 0
         run = _Run(trainer, folder, load_backbone(weights, place) if kid and leads else None, kid)
         if resume:
@@ -156,6 +180,25 @@ def train(
     return Training(run.generator(), run.history, folder, leads)
 
 
+def _architecture(chips: Chips, max_width: int = 64, **changes: int) -> Architecture:
+    shape = Architecture(chips.size, chips.pixels.shape[1], max_width, max_width)
+    return replace(shape, **changes)
+
+
+def _load_start(
+    start: PathLike | SceneGenerator, size: int | None, changes: dict[str, int]
+) -> SceneGenerator:
+    """Load the generator to adapt, and refuse options that ask for another shape."""
+    model = load_generator(None if start == "bundled" else start, "cpu")
+    for name, value in {"size": size, **changes}.items():
+        if value not in (None, own := getattr(model.network.architecture, name)):
+            raise OptionError(
+                f"An adapted generator keeps its shape, and {model.source} has {name} = {own}. "
+                f"Leave out --{name.replace('_', '-')}, or --from."
+            )
+    return model
+
+
 class _Run:
     """The files of a run."""
 
@@ -168,6 +211,7 @@ class _Run:
         chips = trainer.chips
         self.identity = {
             "guided": isinstance(trainer, GuidedTrainer),
+            "adapted": isinstance(trainer, AdaptingTrainer),
             **asdict(trainer.settings),
             **asdict(trainer.average.architecture),
             "processes": trainer.processes,
@@ -195,7 +239,8 @@ class _Run:
         with reading(path):
             check_version(checkpoint["version"], path)
             # A checkpoint that does not name a setting was trained with its default.
-            stored = {**asdict(Architecture()), "guided": False, **checkpoint["provenance"]}
+            plain = {"guided": False, "adapted": False}
+            stored = asdict(Architecture()) | plain | checkpoint["provenance"]
             for name, value in self.identity.items():
                 if (before := stored[name]) != value:
                     raise ModelError(
