@@ -48,10 +48,8 @@ def main() -> None:
         generator.sample(10_000)
     with timed("Project 30 chips"):
         found = scenes.project(rare, generator=generator, sheet=folder / "scenes-projection.jpg")
-    with timed("Augment 3,180 chips with generated scenes, with writing"):
-        result = scenes.augment(
-            chips, folder / "more", recipe="generated", generator=generator, weights=backbone
-        )
+    with timed("Augment 3,180 chips by default, with writing"):
+        result = scenes.augment(chips, folder / "more", generator=generator, weights=backbone)
     print(f"\nMean RMSE of the projections: {found.rmse.mean():.1f} of 255\n{result.summary}")
 
 

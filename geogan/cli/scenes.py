@@ -49,6 +49,7 @@ _reading = options.together(
     _list("--rgb", int, "The red, green and blue bands, from 1. Default for 13 bands: 4,3,2."),
     _option("--weights", str, "A ResNet-50 file or folder. Default: from the model hub.", "PATH"),
 )
+_dino = _option("--dino-weights", str, "A DINOv2 file or folder. Default: from the hub.", "PATH")
 _running = options.together(options.seed, _device, options.writing)
 
 
@@ -144,13 +145,14 @@ def project(as_json: bool, **arguments: Any) -> None:
 @options.output("A folder for the larger set, its manifest and a sheet.")
 @_choice(
     "--recipe",
-    "default geometric rotations turns lpp pca mixed generated projected self-training",
+    "default steered jitter self-training generated projected geometric rotations turns lpp pca "
+    "mixed",
     "What to add. Default: the best for the input. --geometric to --rounds change parts of it.",
 )
 @_list("--rare", str, "Classes to top up. Default: those of at most half the largest's size.")
 @_generator
-@_choice("--geometric", "none copies rotations turns", "Variants of each rare chip.")
-@_option("--variants", _COUNT, "Copies or rotations per chip.", "N")
+@_choice("--geometric", "none copies rotations turns jitter", "Variants of each rare chip.")
+@_option("--variants", _COUNT, "How many of those per chip.", "N")
 @_choice("--directions", "none lpp pca random", "Along which new scenes are edited.")
 @_steps
 @_choice("--labelling", "filter inherit", "Label each edit, or only the scene that it came from.")
@@ -163,7 +165,7 @@ def project(as_json: bool, **arguments: Any) -> None:
 @_option("--unlabelled", str, "Real chips for self-training.", "PATH")
 @_option("--filter-chips", str, "Fit the filter to this other labelled set.", "PATH")
 @_list("--class-map", _pair, "That set's class names and yours: THEIRS=YOURS,...")
-@options.together(_reading, _running)
+@options.together(_reading, _dino, _running)
 def augment(as_json: bool, class_map: Any, **arguments: Any) -> None:
     """Write a larger training set, with the origin of every chip."""
     result = api.augment(class_map=dict(class_map or ()), **_given(arguments))
@@ -175,13 +177,20 @@ def augment(as_json: bool, class_map: Any, **arguments: Any) -> None:
 @options.output("A folder for results.json and results.md.")
 @_choice("--protocol", _PROTOCOLS, "How the data set is split. Default: eurosat10.")
 @_generator
-@_list("--methods", str, "Of controls,I,II,III,IV,V,geogan. Default: all.")
+@_list("--methods", str, "Of controls,geogan,directions,I,II,III,IV,V. Default: the first two.")
 @_option("--runs", _COUNT, "Draws of the rare classes' chips. Default: 5.", "N")
 @click.option("--test", is_flag=True, help="Also score the test set, once all is decided.")
-@click.option("--fine-tune", "fine_tuned", is_flag=True, help="Train all of the ResNet-50.")
-@options.together(_reading, _running)
+@click.option(
+    "--fine-tune/--frozen",
+    "fine_tuned",
+    default=True,
+    help="Score with a fine-tuned ResNet-18 (the default), or a head on the frozen ResNet-50.",
+)
+@_option("--tuning-steps", _COUNT, "Batches of 32 chips to fine-tune on. Default: 250.", "N")
+@_option("--classifier-weights", str, "That ResNet-18. Default: from the model hub.", "PATH")
+@options.together(_reading, _dino, _running)
 def benchmark(as_json: bool, **arguments: Any) -> None:
-    """Run the paper's experiments, with controls."""
+    """Score the recipes and the paper's experiments, beside controls."""
     result = api.benchmark(**_given(arguments))
     emit(result.to_dict(), as_json, lambda _: result.markdown().splitlines())
 

@@ -35,6 +35,12 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return PRECISIONS[name]
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Return a context in which networks compute in bfloat16, if the hardware does."""
+    native = choose_precision("auto", device) == torch.bfloat16
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
 def stream_seed(*key: int) -> int:
     """Return a seed for one stream of random numbers, such as (seed, step, process)."""
     return int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0] >> 1)
@@ -65,7 +71,8 @@ class Replayed:
         self._calls = 0
         self._stream = torch.cuda.Stream()
         self._graph = torch.cuda.CUDAGraph()
-        self._graph.register_generator_state(rng)
+        if torch.__version__ < "2.14":  # later ones find the generator by themselves
+            self._graph.register_generator_state(rng)
 
     def __call__(self) -> None:
         """Run the function once."""

@@ -43,6 +43,11 @@ def backbone():
 
 
 @pytest.fixture(scope="session")
+def networks(backbone):
+    return {"weights": backbone, "dino_weights": backbone}
+
+
+@pytest.fixture(scope="session")
 def generator():
     """Random weights, scaled and centred so that the scenes take all sorts of colours."""
     with seeded_initialisation(0):

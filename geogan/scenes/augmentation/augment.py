@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,11 +14,11 @@ from geogan.core.progress import track
 from geogan.errors import ImageError, LabelError, OptionError
 from geogan.scenes.augmentation.additions import Additions, Origin
 from geogan.scenes.augmentation.augmenter import SHOWN, Augmenter, Outcome
+from geogan.scenes.augmentation.filters import Filters
 from geogan.scenes.augmentation.folders import staged_folder
-from geogan.scenes.augmentation.labeller import Labeller, rare_classes
+from geogan.scenes.augmentation.labeller import class_targets, rare_classes
 from geogan.scenes.augmentation.recipes import Recipe, choose_recipe
-from geogan.scenes.augmentation.suitability import bundled_misfit
-from geogan.scenes.chips.backbone import Backbone, load_backbone
+from geogan.scenes.chips.backbone import Backbone, load_backbone, load_dino
 from geogan.scenes.chips.cached_backbone import CachedBackbone
 from geogan.scenes.chips.chip_files import image_files, write_chip
 from geogan.scenes.chips.chip_sets import Chips, read_chips
@@ -28,6 +28,11 @@ from geogan.scenes.swagan.projection import check_suits
 from geogan.typing import PathLike
 
 _SUMMARY = "augmentation.json"
+_FEW = 10
+_ADAPT = (
+    "Adapt it to your imagery with 'geogan scenes train CHIPS --from bundled -o RUN' (about 15 "
+    "minutes), and give --generator RUN --size 64; or give real chips with --unlabelled."
+)
 _FORMULA = r"^(?=[=+\-@\t\r])"
 
 
@@ -59,6 +64,7 @@ def augment(
     filter_chips: PathLike | Chips | None = None,
     class_map: Mapping[str, str] | None = None,
     weights: PathLike | Backbone | None = None,
+    dino_weights: PathLike | Backbone | None = None,
     size: int | None = None,
     rgb: Sequence[int] | None = None,
     seed: int = 0,
@@ -72,14 +78,15 @@ def augment(
         chips: Training chips in class folders, or an archive of them. Keep test chips out.
         output: A folder for ``chips/CLASS/``, ``manifest.csv``, ``sheet.png`` and a summary.
         recipe: A name from `RECIPES`, or a `Recipe`. The default is the best that the input
-            allows: 'self-training' with unlabelled chips; 'generated' with a generator, or where
-            the bundled one suits the chips; otherwise 'rotations'.
+            allows: 'self-training' with unlabelled chips; 'jitter' for chips of another size or
+            type than the bundled generator's, if no other is given; otherwise 'steered'.
         rare: The classes to top up. Default: those with at most half the chips of the largest.
         generator: For the recipes that draw scenes; see `load_generator`.
         unlabelled: Real chips for self-training.
         filter_chips: Fit the filter to this other labelled data set.
         class_map: From that data set's class names to yours.
-        weights: See `load_backbone`.
+        weights: The ResNet-50; see `load_backbone`.
+        dino_weights: The same for DINOv2, for steered scenes and self-training.
         size: See `read_chips`.
         rgb: See `read_chips`.
         seed: The same input and seed give the same output on one device.
@@ -99,33 +106,30 @@ def augment(
         raise OptionError("--unlabelled and --recipe self-training go together. Give both or none.")
     if generator is not None and not plan.generates:
         raise OptionError(
-            "This recipe draws no scenes. Leave out --generator, or give --recipe generated, lpp, "
-            "pca, mixed or projected."
+            "This recipe draws no scenes. Leave out --generator, or give --recipe steered, "
+            "generated, lpp, pca, mixed or projected."
         )
-    inputs = [chips, unlabelled, filter_chips, weights, generator]
+    inputs = [chips, unlabelled, filter_chips, weights, dino_weights, generator]
     with staged_folder(output, marker=_SUMMARY, overwrite=overwrite, inputs=inputs) as folder:
         data = read_chips(chips, size=size, rgb=rgb)
         classes = data.labelled()[0]
         topped_up = _choose_rare(data, rare)
-        load_model = cache(partial(load_generator, generator, device))
-        load_resnet = cache(partial(load_backbone, weights, device))
-        model = labeller = None
+        model = load_generator(generator, device) if plan.generates else None
         notes = []
-        if guessing and (misfit := bundled_misfit(data, load_model(), load_resnet)):
-            plan = choose_recipe("rotations", **changes)
-            notes.append(
-                f"The bundled generator was not used: {misfit}. For more than flips and rotations, "
-                "give real chips with --unlabelled, or a --generator of your own."
-            )
-        if plan.generates:
-            model = load_model()
+        if guessing and model and (misfit := _misfit(model, data)):
+            plan, model = choose_recipe("jitter", **changes), None
+            notes.append(f"The bundled generator was not used: it draws {misfit}. {_ADAPT}")
+        if model:
             check_suits(model, data)
-        if plan.source != "none" and (plan.source, plan.labelling) != ("projected", "inherit"):
-            examples = data if filter_chips is None else _read_like(filter_chips, data, rgb)
-            backbone = CachedBackbone(load_resnet()) if plan.rounds > 1 else load_resnet()
-            labeller = Labeller.fit(examples, backbone, classes, class_map)
+        examples = data if filter_chips is None else _read_like(filter_chips, data, rgb)
+        remember = CachedBackbone if plan.rounds > 1 else lambda network: network
+        resnet = cache(lambda: remember(load_backbone(weights, device)))
+        dino = cache(lambda: remember(load_dino(dino_weights, device)))
+        filters = Filters(examples, class_targets(examples, classes, class_map), resnet, dino)
         pool = None if unlabelled is None else _read_like(unlabelled, data, rgb)
-        outcome = Augmenter(data, topped_up, model, labeller, pool, seed).apply(plan)
+        outcome = Augmenter(data, topped_up, model, filters, pool, seed).apply(plan)
+        notes += _shortfalls(data, outcome, plan, bundled=generator is None)
+        networks = [load().name for load in (resnet, dino) if load.cache_info().currsize]
 
         originals = None if isinstance(chips, Chips) or size else Path(chips)
         manifest = _write_chips(folder, data, outcome.added, originals)
@@ -138,8 +142,9 @@ def augment(
             "recipe": asdict(plan),
             "seed": seed,
             "generator": model and model.source,
-            "filter": labeller and labeller.backbone.name,
-            **_tally(data, outcome, notes),
+            "filter": " and ".join(networks) or None,
+            **_tally(data, outcome),
+            "notes": notes,
         }
         (folder / _SUMMARY).write_text(json.dumps(summary, indent=1))
     return Augmentation(manifest, summary)
@@ -158,6 +163,16 @@ def _choose_rare(chips: Chips, names: Sequence[str]) -> list[int]:
             "Name the classes to top up with --rare, and the amount with --per-chip."
         )
     return rare
+
+
+def _misfit(model: SceneGenerator, chips: Chips) -> str | None:
+    """Return what a generator draws, if the chips are of another size or type."""
+    kind = model.network.architecture.size, str(model.radiometry)
+    return (
+        None
+        if kind == (chips.size, str(chips.radiometry))
+        else "{} pixels a side with {}".format(*kind)
+    )
 
 
 def _read_like(source: PathLike | Chips, chips: Chips, rgb: Sequence[int] | None) -> Chips:
@@ -214,17 +229,28 @@ def _caption(origin: Origin) -> str:
     return ", ".join(filter(None, [step, probability])) or origin.operation
 
 
-def _tally(chips: Chips, outcome: Outcome, notes: list[str]) -> dict[str, Any]:
+def _tally(chips: Chips, outcome: Outcome) -> dict[str, Any]:
     classes, labels = chips.labelled()
     real, added = Counter(labels.tolist()), Counter(outcome.added.labels.tolist())
     counts = {
         name: {"real": real[i], "added": added[i], "missing": outcome.missing.get(i, 0)}
         for i, name in enumerate(classes)
     }
-    notes = notes + [
-        f"{classes[label]} lacks {lacking:,} scenes after {outcome.tried:,} candidates. Lower "
-        "--threshold, raise --tries, or use a generator or chips that show the class."
-        for label, lacking in outcome.missing.items()
-    ]
     by_model = sum(origin.labelled_by == "model" for origin in outcome.added.origins)
-    return {"classes": counts, "tried": outcome.tried, "model_labelled": by_model, "notes": notes}
+    return {"classes": counts, "tried": outcome.tried, "model_labelled": by_model}
+
+
+def _shortfalls(chips: Chips, outcome: Outcome, recipe: Recipe, *, bundled: bool) -> list[str]:
+    """Return notes on short classes. Steering means to stop short, so only a dearth is news."""
+    classes = chips.labelled()[0]
+    if recipe.source != "steered":
+        return [
+            f"{classes[label]} lacks {lacking:,} scenes after {outcome.tried:,} candidates. Lower "
+            "--threshold, raise --tries, or use a generator or chips that show the class."
+            for label, lacking in outcome.missing.items()
+        ]
+    found = Counter(o.label for o in outcome.added.origins if o.labelled_by == "model")
+    scarce = ", ".join(classes[label] for label in outcome.missing if found[label] < _FEW)
+    remedy = _ADAPT if bundled else "Train it on more chips of such land, or for longer."
+    cause = "The generator draws little such land, or much land that no class shows."
+    return [f"Few or no scenes are surely {scarce}. {cause} {remedy}"] if scarce else []

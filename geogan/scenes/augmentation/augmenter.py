@@ -1,5 +1,6 @@
 """Following a recipe: making candidates, and keeping them until each class has its share."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,10 @@ from geogan.core.progress import track
 from geogan.errors import OptionError
 from geogan.scenes.augmentation.additions import Additions, Origin
 from geogan.scenes.augmentation.drawing import Draws
-from geogan.scenes.augmentation.labeller import Labeller
+from geogan.scenes.augmentation.filters import Filters
+from geogan.scenes.augmentation.jitter import jitter
 from geogan.scenes.augmentation.recipes import Recipe
+from geogan.scenes.augmentation.steering import Steering
 from geogan.scenes.chips.chip_sets import Chips, resize
 from geogan.scenes.chips.orientations import PAPER_ANGLES, TURNS, rotate, turn
 from geogan.scenes.devices import random_stream
@@ -22,7 +25,9 @@ from geogan.scenes.swagan.editing import move_chips
 from geogan.scenes.swagan.projection import project
 
 SHOWN = 10
-_UNLABELLED_BATCH = 256
+_AMPLE = 400
+_MOST_VARIANTS = 40
+_UNLABELLED_BATCH = 4096
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,7 +55,7 @@ class Augmenter:
         chips: The labelled chips.
         rare: The classes to top up, as indices into the sorted class names.
         generator: For generated and projected scenes.
-        labeller: For every source but projection with inherited labels.
+        filters: For every source but projection with inherited labels.
         unlabelled: For self-training.
         seed: Seeds codes, noise, angles and random directions.
         remembered_batches: How many batches of generated scenes to keep for later recipes.
@@ -59,7 +64,7 @@ class Augmenter:
     chips: Chips
     rare: Sequence[int]
     generator: SceneGenerator | None = None
-    labeller: Labeller | None = None
+    filters: Filters | None = None
     unlabelled: Chips | None = None
     seed: int = 0
     remembered_batches: int = 0
@@ -67,8 +72,8 @@ class Augmenter:
     def apply(self, recipe: Recipe) -> Outcome:
         """Return the chips that a recipe adds."""
         outcome = self._round(recipe)
-        for _ in range(recipe.rounds - 1 if self.labeller else 0):
-            outcome = replace(self, labeller=self._filter.retaught(outcome.added))._round(recipe)
+        for _ in range(recipe.rounds - 1 if recipe.filters else 0):
+            outcome = replace(self, filters=self._filters.retaught(outcome.added))._round(recipe)
         return outcome
 
     def _round(self, recipe: Recipe) -> Outcome:
@@ -79,8 +84,7 @@ class Augmenter:
         unseen = dict.fromkeys(wanted, SHOWN)
         limit = recipe.tries * sum(wanted.values())
         tried = 0
-        sources = {"generated": self._generated, "projected": self._projected}
-        batches = sources.get(recipe.source, self._unlabelled)(recipe) if wanted else ()
+        batches = self._candidates(recipe, wanted) if wanted else ()
         for batch, passed in track(batches, "Batches of candidates"):
             chosen: dict[bool, list[int]] = {True: [], False: []}
             for row, (origin, passes) in enumerate(zip(batch.origins, passed, strict=True)):
@@ -98,9 +102,21 @@ class Augmenter:
         missing = {label: lacking for label, lacking in wanted.items() if lacking}
         return Outcome(nothing.join(*kept), nothing.join(*rejected), missing, tried)
 
+    def _candidates(
+        self, recipe: Recipe, wanted: dict[int, int]
+    ) -> Iterator[tuple[Additions, list[bool]]]:
+        if recipe.source == "steered":
+            return self._steering.search(wanted, recipe.threshold, recipe.turned)
+        sources = {"generated": self._generated, "projected": self._projected}
+        return sources.get(recipe.source, self._unlabelled)(recipe)
+
     @cached_property
     def _labels(self) -> list[int]:
         return self.chips.labelled()[1].tolist()
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return torch.tensor(self._labels).bincount().tolist()
 
     @cached_property
     def _rare_rows(self) -> list[int]:
@@ -109,7 +125,7 @@ class Augmenter:
     def _quotas(self, recipe: Recipe) -> dict[int, int]:
         if recipe.source == "none":
             return {}
-        sizes = torch.tensor(self._labels).bincount().tolist()
+        sizes = self._sizes
         quotas = {
             label: recipe.per_chip * sizes[label] if recipe.per_chip else max(sizes) - sizes[label]
             for label in self.rare
@@ -122,12 +138,17 @@ class Augmenter:
         rng = random_stream(self.seed, 4)
         for row in self._rare_rows if recipe.geometric != "none" else ():
             chip = self.chips.pixels[row : row + 1]
+            filling = math.ceil(max(_AMPLE, *self._sizes) / self._sizes[self._labels[row]]) - 1
+            variants = recipe.variants or min(_MOST_VARIANTS, max(1, filling))
             if recipe.geometric == "copies":
-                made = [("copy", chip)] * recipe.variants
+                made = [("copy", chip)] * variants
+            elif recipe.geometric == "jitter":
+                copies = chip.expand(variants, -1, -1, -1)
+                made = [("jitter", new[None]) for new in jitter(copies, self.chips.radiometry, rng)]
             elif recipe.geometric == "turns":
                 made = [(TURNS[index], turn(chip, index)) for index in range(1, len(TURNS))]
             else:
-                drawn = torch.randperm(len(PAPER_ANGLES), generator=rng)[: recipe.variants - 1]
+                drawn = torch.randperm(len(PAPER_ANGLES), generator=rng)[: variants - 1]
                 angles = [PAPER_ANGLES[index] for index in drawn]
                 made = [
                     ("flip", turn(chip, 4)),
@@ -187,18 +208,25 @@ class Augmenter:
             yield Additions(pixels, origins), passed
 
     def _unlabelled(self, recipe: Recipe) -> Iterator[tuple[Additions, list[bool]]]:
-        """Yield the unlabelled chips in random order."""
+        """Yield random batches of the unlabelled chips, the surest of each batch first."""
         if self.unlabelled is None:
             raise OptionError("Self-training needs real chips. Give them with --unlabelled.")
         order = torch.randperm(len(self.unlabelled), generator=random_stream(self.seed, 7))
+        panel = None
         for rows in order.split(_UNLABELLED_BATCH):
             part = self.unlabelled.take(rows.tolist())
-            verdicts = self._judge(part.pixels)
+            if panel is None:
+                panel = self._filters.panel(part.pixels)
+                verdicts = panel.background
+            else:
+                verdicts = panel(part.pixels)
             origins = [
                 Origin(label, "unlabelled", "model", name, probability=probability)
-                for name, (label, probability) in zip(part.names, verdicts, strict=True)
+                for name, (label, probability) in zip(part.names, verdicts.pairs(), strict=True)
             ]
-            yield Additions(part.pixels, origins), [p >= recipe.threshold for _, p in verdicts]
+            ranked = verdicts.ranking()
+            passed = verdicts.sure(recipe.threshold)[ranked].tolist()
+            yield Additions(part.pixels, origins).take(ranked), passed
 
     @cached_property
     def _rare_styles(self) -> Tensor:
@@ -211,17 +239,21 @@ class Augmenter:
         return self.generator
 
     @property
-    def _filter(self) -> Labeller:
-        if self.labeller is None:
-            raise OptionError("This recipe labels scenes. Give a labeller.")
-        return self.labeller
+    def _filters(self) -> Filters:
+        if self.filters is None:
+            raise OptionError("This recipe labels scenes. Give filters.")
+        return self.filters
+
+    @cached_property
+    def _steering(self) -> Steering:
+        return Steering(self._model, self.chips.size, self._filters.panel, self.seed)
 
     @cached_property
     def _draws(self) -> Draws:
         return Draws(self._model, self.seed, self.remembered_batches)
 
     def _judge(self, pixels: Tensor) -> list[tuple[int, float]]:
-        labels, probabilities = self._filter(pixels)
+        labels, probabilities = self._filters.labeller(pixels)
         return list(zip(labels.tolist(), probabilities.tolist(), strict=True))
 
 

@@ -1,17 +1,16 @@
-"""The filter: a classifier that gives generated scenes one of the user's classes, or none."""
+"""The paper's filter: one classifier that gives scenes one of the user's classes, or none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from geogan.errors import LabelError
-from geogan.scenes.augmentation.additions import Additions
 from geogan.scenes.chips.backbone import Backbone
 from geogan.scenes.chips.chip_sets import Chips, resize
-from geogan.scenes.chips.classifiers import Head, fit_calibrated_head, fit_head
+from geogan.scenes.chips.classifiers import Head, fit_calibrated_head
 from geogan.scenes.chips.orientations import TURNS, turn
 
 
@@ -23,6 +22,34 @@ def rare_classes(labels: Tensor) -> list[int]:
     """
     counts = labels.bincount()
     return (2 * counts <= counts.max()).nonzero().flatten().tolist()
+
+
+def class_targets(
+    chips: Chips, classes: Sequence[str], class_map: Mapping[str, str] | None = None
+) -> Tensor:
+    """Return the user's class for each class of a filter's chips, or −1 for none.
+
+    Args:
+        chips: The user's chips, or those of another data set.
+        classes: The user's classes.
+        class_map: From the chips' class names to the user's. Equal names need no entry.
+    """
+    own = chips.labelled()[0]
+    class_map = class_map or {}
+    for source, target in class_map.items():
+        if source not in own or target not in classes:
+            raise LabelError(
+                f"Cannot map '{source}' to '{target}'. Map one of {', '.join(own)} (in "
+                f"{chips.source}) to one of {', '.join(classes)}."
+            )
+    names = [class_map.get(name, name) for name in own]
+    targets = torch.tensor([classes.index(name) if name in classes else -1 for name in names])
+    if targets.max() < 0:
+        raise LabelError(
+            f"No class of {chips.source} is among {', '.join(classes)}. "
+            "Pair their names with --class-map THEIRS=YOURS."
+        )
+    return targets
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,49 +69,14 @@ class Labeller:
     targets: Tensor
 
     @classmethod
-    def fit(
-        cls,
-        chips: Chips,
-        backbone: Backbone,
-        classes: Sequence[str],
-        class_map: Mapping[str, str] | None = None,
-    ) -> Self:
-        """Fit to labelled chips, with the rare ones in all eight orientations.
-
-        Args:
-            chips: The user's chips, or those of another data set.
-            backbone: The feature network.
-            classes: The user's classes.
-            class_map: From the chips' class names to the user's. Equal names need no entry.
-        """
-        own, labels = chips.labelled()
-        class_map = class_map or {}
-        for source, target in class_map.items():
-            if source not in own or target not in classes:
-                raise LabelError(
-                    f"Cannot map '{source}' to '{target}'. Map one of {', '.join(own)} (in "
-                    f"{chips.source}) to one of {', '.join(classes)}."
-                )
-        names = [class_map.get(name, name) for name in own]
-        targets = torch.tensor([classes.index(name) if name in classes else -1 for name in names])
-        if targets.max() < 0:
-            raise LabelError(
-                f"No class of {chips.source} is among {', '.join(classes)}. "
-                "Pair their names with --class-map THEIRS=YOURS."
-            )
+    def fit(cls, chips: Chips, backbone: Backbone, targets: Tensor) -> Self:
+        """Fit to labelled chips, with the rare ones in all eight orientations."""
+        labels = chips.labelled()[1]
         rare = torch.isin(labels, torch.tensor(rare_classes(labels))).nonzero().flatten()
         turned = [turn(chips.pixels[rare], index) for index in range(1, len(TURNS))]
         features = backbone.describe(torch.cat([chips.pixels, *turned]), chips.radiometry)
         rows = torch.cat([torch.arange(len(chips)), rare.repeat(len(turned))])
         return cls(backbone, fit_calibrated_head(features, labels[rows], rows), chips, targets)
-
-    def retaught(self, added: Additions) -> Self:
-        """Return the filter fitted to its own chips, and to added ones of classes that it knows."""
-        known, first = (added.labels[:, None] == self.targets).max(1)
-        pixels = torch.cat([self.chips.pixels, resize(added.pixels[known], self.chips.size)])
-        labels = torch.cat([self.chips.labelled()[1], first[known]])
-        features = self.backbone.describe(pixels, self.chips.radiometry)
-        return replace(self, head=fit_head(features, labels, balanced=True))
 
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return each chip's likeliest class (−1 if not one of the user's) and its probability.

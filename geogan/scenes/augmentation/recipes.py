@@ -8,8 +8,8 @@ from typing import Any
 from geogan.errors import OptionError
 
 CHOICES = {
-    "geometric": ("none", "copies", "rotations", "turns"),
-    "source": ("none", "generated", "projected", "unlabelled"),
+    "geometric": ("none", "copies", "rotations", "turns", "jitter"),
+    "source": ("none", "steered", "generated", "projected", "unlabelled"),
     "directions": ("none", "lpp", "pca", "random"),
     "labelling": ("filter", "inherit"),
 }
@@ -21,10 +21,13 @@ class Recipe:
 
     Attributes:
         geometric: Variants of each rare chip: 'copies'; 'rotations', the paper's baseline of one
-            flip and random rotations; 'turns', the seven other symmetries of the square; 'none'.
-        variants: How many copies or rotations per chip.
-        source: Of new scenes: 'generated' from random codes; 'projected' from the rare chips;
-            'unlabelled' real chips, which is self-training; or 'none'.
+            flip and random rotations; 'turns', the seven other symmetries of the square; 'jitter',
+            a random rotation, shift, zoom and light; or 'none'.
+        variants: How many per chip, except of turns. None makes up to 40, as many as bring the
+            class to 400 chips or to the largest class.
+        source: Of new scenes: 'steered' towards each class and sifted by the panel; 'generated'
+            from random codes; 'projected' from the rare chips; 'unlabelled' real chips, which is
+            self-training; or 'none'.
         directions: Along which scenes are edited: 'lpp', 'pca', 'random', or 'none'.
         steps: The values of α.
         labelling: 'filter' labels each edit. With 'inherit', edits take the class of the scene
@@ -39,7 +42,7 @@ class Recipe:
     """
 
     geometric: str = "none"
-    variants: int = 4
+    variants: int | None = 4
     source: str = "none"
     directions: str = "none"
     steps: Sequence[float] = (-2, -1, 1, 2)
@@ -63,24 +66,36 @@ class Recipe:
         counts = self.tries, self.variants, self.rounds, self.per_chip
         if any(count is not None and count < 1 for count in counts):
             raise OptionError("Give --tries, --variants, --rounds and --per-chip of 1 or more.")
-        if self.geometric == "rotations" and self.variants > 9:
+        if self.geometric == "rotations" and (self.variants or 0) > 9:
             raise OptionError("There are eight rotations and one flip. Give --variants up to 9.")
+        if self.source == "steered" and self.directions != "none":
+            raise OptionError(
+                "Steered scenes are not edited. Leave out --directions, or add --recipe generated."
+            )
+
+    @property
+    def filters(self) -> bool:
+        """Whether a filter judges the new scenes."""
+        return self.source != "none" and (self.source, self.labelling) != ("projected", "inherit")
 
     @property
     def generates(self) -> bool:
         """Whether the recipe needs a generator."""
-        return self.source in ("generated", "projected")
+        return self.source in ("steered", "generated", "projected")
 
 
 _LPP = Recipe(source="generated", directions="lpp")
 _ROTATIONS = Recipe("rotations", variants=8)
-_GENERATED = replace(
-    _ROTATIONS, source="generated", threshold=0.5, per_chip=None, tries=30, turned=True
-)
+_JITTER = Recipe("jitter", variants=None)
+_STEERED = replace(_JITTER, source="steered", threshold=0, per_chip=12, turned=True)
 
 RECIPES = {
-    "default": _GENERATED,  # where a generator suits the chips; see `augment`
-    "generated": _GENERATED,
+    "default": _STEERED,  # where the input allows; see `augment`
+    "steered": _STEERED,
+    "jitter": _JITTER,
+    "generated": replace(
+        _ROTATIONS, source="generated", threshold=0.5, per_chip=None, tries=30, turned=True
+    ),
     "lpp": _LPP,
     "pca": replace(_LPP, directions="pca"),
     "mixed": replace(_LPP, geometric="rotations"),
@@ -95,7 +110,7 @@ RECIPES = {
         per_chip=32,
         turned=True,
     ),
-    "self-training": Recipe("turns", source="unlabelled", threshold=0, per_chip=None, rounds=5),
+    "self-training": Recipe("turns", source="unlabelled", threshold=0.5, per_chip=None),
 }
 
 

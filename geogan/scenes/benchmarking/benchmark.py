@@ -2,25 +2,27 @@
 
 import json
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from geogan.core.job import job
 from geogan.errors import OptionError
-from geogan.scenes.augmentation.additions import Additions
 from geogan.scenes.augmentation.augmenter import Augmenter
-from geogan.scenes.augmentation.labeller import Labeller
+from geogan.scenes.augmentation.filters import Filters
+from geogan.scenes.augmentation.labeller import class_targets
+from geogan.scenes.benchmarking.judges import FrozenJudge, TunedJudge
 from geogan.scenes.benchmarking.methods import GROUPS, METHODS, Method
-from geogan.scenes.chips.backbone import Backbone, load_backbone
+from geogan.scenes.chips.backbone import Backbone, load_backbone, load_classifier, load_dino
 from geogan.scenes.chips.cached_backbone import CachedBackbone
 from geogan.scenes.chips.chip_sets import Chips, read_chips
-from geogan.scenes.chips.classifiers import Head, fine_tune, fit_calibrated_head, fit_head
+from geogan.scenes.chips.classifiers import TUNING_STEPS
 from geogan.scenes.chips.protocols import Protocol, choose_protocol
 from geogan.scenes.swagan.checkpoints import VERSION, SceneGenerator, load_generator
 from geogan.scenes.swagan.projection import check_suits
@@ -36,8 +38,9 @@ class Benchmark:
     """The results of `benchmark`.
 
     Attributes:
-        runs: A row per method and run: `group`, `method`, `run`, chips `added` and `missing`, and
-            for each split `SPLIT_acc` (on all classes) and `SPLIT_imb` (on the rare ones).
+        runs: A row per method and run: `group`, `method`, `run`, chips `added` and `missing`,
+            a referee's `agreement` with the model-made labels, and for each split `SPLIT_acc` (on
+            all classes) and `SPLIT_imb` (on the rare ones).
         settings: The protocol, models and recipes.
         notes: What limits the evidence.
     """
@@ -53,18 +56,19 @@ class Benchmark:
 
     def markdown(self) -> str:
         """Return the summary as a table."""
-        scores = [name for name in self.runs if name.endswith(("_acc", "_imb"))]
+        scores = [name for name in self.runs if name.endswith(("agreement", "_acc", "_imb"))]
         titles = [name.replace("_", " ").title() for name in scores]
         lines = [["Group", "Method", "Added", "Missing", *titles], ["---"] * (4 + len(scores))]
         for names, row in self.summary().iterrows():
             counts = [f"{row[name, 'mean']:.0f}" for name in ("added", "missing")]
             cells = [f"{row[name, 'mean']:.3f} ± {row[name, 'std']:.3f}" for name in scores]
-            lines.append([*names, *counts, *(cell.removesuffix(" ± nan") for cell in cells)])
+            known = [cell.removesuffix(" ± nan").removesuffix("nan") for cell in cells]
+            lines.append([*names, *counts, *known])
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the settings and every run."""
-        runs = self.runs.to_dict("records")
+        runs = self.runs.replace(math.nan, None).to_dict("records")
         return {"version": VERSION, **self.settings, "runs": runs, "notes": list(self.notes)}
 
 
@@ -74,11 +78,14 @@ def benchmark(
     *,
     protocol: str | Protocol = "eurosat10",
     generator: PathLike | SceneGenerator | None = None,
-    methods: Sequence[str | Method] = GROUPS,
+    methods: Sequence[str | Method] = ("controls", "geogan"),
     runs: int = 5,
     test: bool = False,
-    fine_tuned: bool = False,
+    fine_tuned: bool = True,
+    tuning_steps: int = TUNING_STEPS,
     weights: PathLike | Backbone | None = None,
+    dino_weights: PathLike | Backbone | None = None,
+    classifier_weights: PathLike | Backbone | None = None,
     size: int | None = None,
     rgb: Sequence[int] | None = None,
     seed: int = 0,
@@ -94,11 +101,15 @@ def benchmark(
         output: A folder for ``results.json`` and ``results.md``.
         protocol: A name from `PROTOCOLS`, or your own split.
         generator: See `load_generator`. Train it with the same protocol.
-        methods: Groups ('controls', 'I' to 'V', 'geogan'), or your own methods.
+        methods: Groups ('controls', 'geogan', 'directions', 'I' to 'V'), or your own methods.
         runs: How many draws.
         test: Also score the test set. Do so once, when every choice has been made.
-        fine_tuned: Train the whole backbone, rather than a head on frozen features.
-        weights: See `load_backbone`.
+        fine_tuned: Score with a fine-tuned ResNet-18. Otherwise with a head on the frozen
+            ResNet-50, which is quick, but shares its features with the filters.
+        tuning_steps: How many batches of 32 chips the ResNet-18 learns from.
+        weights: The ResNet-50; see `load_backbone`.
+        dino_weights: The same for DINOv2.
+        classifier_weights: The same for the ResNet-18.
         size: See `read_chips`.
         rgb: See `read_chips`.
         seed: That of the first run; each further run adds 1.
@@ -110,8 +121,8 @@ def benchmark(
     """
     split = choose_protocol(protocol)
     chosen = _choose_methods(methods)
-    if runs < 1 or not chosen:
-        raise OptionError("There is nothing to run. Give a method, and --runs of 1 or more.")
+    if runs < 1 or tuning_steps < 10 or not chosen:
+        raise OptionError("Give a method, --runs of 1 or more, and --tuning-steps of 10 or more.")
     files = [] if output is None else [Path(output, f"results.{end}") for end in ("json", "md")]
     with job(*files, overwrite=overwrite) as drafts:
         data = read_chips(chips, size=size, rgb=rgb)
@@ -126,28 +137,38 @@ def benchmark(
                     f"{model.source} was not trained on this protocol's unlabelled chips. If it "
                     "saw validation or test chips, its gains are too high."
                 )
-        backbone = CachedBackbone(load_backbone(weights, device))
+        resnet = cache(lambda: CachedBackbone(load_backbone(weights, device)))
+        dino = cache(lambda: CachedBackbone(load_dino(dino_weights, device)))
         names = ("validation", "test") if test else ("validation",)
-        judge = _Judge(backbone, {name: split.held_out(data, name) for name in names}, fine_tuned)
-        records = []
+        held_out = {name: split.held_out(data, name) for name in names}
+        judge: FrozenJudge | TunedJudge
+        if fine_tuned:
+            network = load_classifier(classifier_weights, device)
+            judge = TunedJudge(network, tuning_steps, held_out["validation"])
+        else:
+            judge = FrozenJudge(resnet())
+        records: list[dict[str, Any]] = []
         for run in range(seed, seed + runs):
-            augmenter = _augmenter(split.training(data, run), pool, split, model, backbone, run)
-            for method in chosen:
-                outcome = augmenter.apply(method.recipe)
-                scores = judge.score(augmenter, outcome.added, method.weighting)
-                counts = {"added": len(outcome.added), "missing": sum(outcome.missing.values())}
-                labels = {"group": method.group, "method": method.name, "run": run}
-                records.append(labels | counts | scores)
-                log.info("Run %d, %s: %s", run, method.group, method.name)
-            backbone.keep_only(data.pixels, data.radiometry)
+            augmenter = _augmenter(
+                split.training(data, run), pool, split, model, (resnet, dino), run
+            )
+            records += _run(augmenter, chosen, judge, held_out)
+            for load in (load for load in (resnet, dino) if load.cache_info().currsize):
+                load().keep_only(data.pixels, data.radiometry)
+        table = pd.DataFrame(records).astype({"agreement": float})
+        if isinstance(judge, TunedJudge) and table["agreement"].notna().any():
+            real = split.training(data, seed)
+            right = (judge.referee(real.pixels).argmax(1) == real.labelled()[1]).double().mean()
+            notes.append(f"The referee of labels is right on {right:.0%} of real training chips.")
         settings = {
             "protocol": asdict(split),
             "generator": model and model.source,
-            "features": backbone.name,
+            "features": judge.backbone.name,
             "classifier": "fine-tuned" if fine_tuned else "frozen",
+            "tuning_steps": tuning_steps if fine_tuned else None,
             "methods": [asdict(method) for method in chosen],
         }
-        result = Benchmark(pd.DataFrame(records), settings, notes)
+        result = Benchmark(table, settings, notes)
         if files:
             drafts[files[0]].write_text(json.dumps(result.to_dict(), indent=1))
             drafts[files[1]].write_text(result.markdown(), encoding="utf-8")
@@ -168,62 +189,40 @@ def _augmenter(
     pool: Chips,
     split: Protocol,
     model: SceneGenerator | None,
-    backbone: Backbone,
+    networks: Sequence[Callable[[], Backbone]],
     seed: int,
 ) -> Augmenter:
     classes = training.labelled()[0]
     labelled = set(training.names)
     unlabelled = pool.take(row for row, name in enumerate(pool.names) if name not in labelled)
     rare = [classes.index(name) for name in split.rare]
-    labeller = Labeller.fit(training, backbone, classes)
-    return Augmenter(training, rare, model, labeller, unlabelled, seed, _REMEMBERED_BATCHES)
+    filters = Filters(training, class_targets(training, classes), *networks)
+    return Augmenter(training, rare, model, filters, unlabelled, seed, _REMEMBERED_BATCHES)
 
 
-class _Judge:
-    """Trains the downstream classifier and scores it. Nothing else touches held-out chips."""
-
-    def __init__(self, backbone: Backbone, held_out: dict[str, Chips], fine_tuned: bool) -> None:
-        self.backbone = backbone
-        self.held_out = held_out
-        self.fine_tuned = fine_tuned
-        self.frozen = self._describe(backbone)
-
-    def score(self, augmenter: Augmenter, added: Additions, weighting: str) -> dict[str, float]:
-        chips = augmenter.chips
-        features = self.frozen
-        pixels = torch.cat([chips.pixels, added.pixels])
-        labels = torch.cat([chips.labelled()[1], added.labels])
-        if self.fine_tuned:
-            tuned, head = fine_tune(
-                self.backbone,
-                pixels,
-                labels,
-                chips.radiometry,
-                balanced=weighting != "none",
-                seed=augmenter.seed,
-            )
-            features = self._describe(tuned)
-        else:
-            head = self._head(chips, pixels, added, labels, weighting)
-        scores = {}
-        for name, held_out in self.held_out.items():
-            truth = held_out.labelled()[1]
-            right = (head(features[name]).argmax(1).cpu() == truth).double()
-            scores[f"{name}_acc"] = float(right.mean())
-            scores[f"{name}_imb"] = float(
-                right[torch.isin(truth, torch.tensor(augmenter.rare))].mean()
-            )
-        return scores
-
-    def _head(
-        self, chips: Chips, pixels: Tensor, added: Additions, labels: Tensor, weighting: str
-    ) -> Head:
-        features = self.backbone.describe(pixels, chips.radiometry)
-        if weighting != "calibrated":
-            return fit_head(features, labels, balanced=weighting == "balanced")
-        parents = [*chips.names, *(o.parent or f"code {o.code}" for o in added.origins)]
-        return fit_calibrated_head(features, labels, torch.tensor(pd.Index(parents).factorize()[0]))
-
-    def _describe(self, backbone: Backbone) -> dict[str, Tensor]:
-        sets = self.held_out.items()
-        return {name: backbone.describe(chips.pixels, chips.radiometry) for name, chips in sets}
+def _run(
+    augmenter: Augmenter,
+    methods: Sequence[Method],
+    judge: FrozenJudge | TunedJudge,
+    held_out: Mapping[str, Chips],
+) -> Iterator[dict[str, Any]]:
+    """Yield a record of each method, for one draw of the rare classes' chips."""
+    apply = lru_cache(1)(augmenter.apply)
+    for method in methods:
+        outcome = apply(method.recipe)
+        classify = judge.train(augmenter.chips, outcome.added, method.weighting, augmenter.seed)
+        record = {
+            "group": method.group,
+            "method": method.name,
+            "run": augmenter.seed,
+            "added": len(outcome.added),
+            "missing": sum(outcome.missing.values()),
+            "agreement": judge.agreement(outcome.added),
+        }
+        for name, chips in held_out.items():
+            truth = chips.labelled()[1]
+            right = (classify(chips.pixels).argmax(1) == truth).double()
+            rare = torch.isin(truth, torch.tensor(augmenter.rare))
+            record |= {f"{name}_acc": float(right.mean()), f"{name}_imb": float(right[rare].mean())}
+        log.info("Run %d, %s: %s", augmenter.seed, method.group, method.name)
+        yield record

@@ -1,17 +1,23 @@
-"""Image features from a ResNet with ImageNet weights, and the kernel distance between sets."""
+"""Image features from pretrained networks, and the kernel distance between sets."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F  # noqa: N812
 
 from geogan.errors import ModelError
 from geogan.scenes.chips.value_range import ValueRange
-from geogan.scenes.devices import choose_device, seeded_initialisation
+from geogan.scenes.devices import choose_device, mixed_precision, seeded_initialisation
 from geogan.typing import PathLike
 
-HUB_MODELS = {50: "resnet50.a1_in1k", 18: "resnet18.tv_in1k"}
+_RESNETS = {50: ("resnet50.a1_in1k", "--weights"), 18: ("resnet18.tv_in1k", "--guide-weights")}
+_DINO = "vit_small_patch14_dinov2.lvd142m", "--dino-weights"
+_CLASSIFIER = "resnet18.a1_in1k", "--classifier-weights"
+_PATCH, _PIXELS_PER_PATCH, _MOST_PATCHES = 14, 11, 16
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
 
@@ -53,8 +59,23 @@ class Backbone(nn.Module):
     def describe(self, pixels: Tensor, radiometry: ValueRange) -> Tensor:
         """Return the features (count, features) of chips given as stored values."""
         batch = max(1, _BATCH_PIXELS[self.device.type] // pixels.shape[-1] ** 2)
-        parts = pixels.split(batch)
-        return torch.cat([self(radiometry.colours(part.to(self.device))) for part in parts])
+        parts = (radiometry.colours(part.to(self.device)) for part in pixels.split(batch))
+        with mixed_precision(self.device):
+            return torch.cat([self(colours).float() for colours in parts])
+
+
+class _Tokens(nn.Module):
+    """A vision transformer's class token and mean patch token, for slightly enlarged images."""
+
+    def __init__(self, transformer: Any) -> None:
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = min(_MOST_PATCHES, math.ceil(images.shape[-1] / _PIXELS_PER_PATCH))
+        images = F.interpolate(images, _PATCH * patches, mode="bicubic", antialias=True)
+        tokens = self.transformer.forward_features(images)
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
 
 def load_backbone(
@@ -68,27 +89,50 @@ def load_backbone(
         device: 'auto', 'cpu', 'cuda' or 'cuda:N'. A backbone in memory stays where it is.
         depth: 50 (resnet50.a1_in1k), or 18 (resnet18.tv_in1k) for the guide of a training run.
     """
+    return _load(*_RESNETS[depth], weights, device)
+
+
+def load_dino(weights: PathLike | Backbone | None, device: str | torch.device) -> Backbone:
+    """Load DINOv2 (Oquab et al., 2023), which learned without labels; see `load_backbone`."""
+    if isinstance(weights, Backbone):
+        return weights
+    dino = _load(*_DINO, weights, device, dynamic_img_size=True)
+    dino.network = _Tokens(dino.network)
+    return dino
+
+
+def load_classifier(weights: PathLike | Backbone | None, device: str | torch.device) -> Backbone:
+    """Load the ResNet-18 that is fine-tuned, which is neither the guide nor part of a filter."""
+    return _load(*_CLASSIFIER, weights, device)
+
+
+def _load(
+    model: str,
+    option: str,
+    weights: PathLike | Backbone | None,
+    device: str | torch.device,
+    **shape: Any,
+) -> Backbone:
     if isinstance(weights, Backbone):
         return weights
     import timm
 
-    model = HUB_MODELS[depth]
     place = choose_device(device)
     name = f"timm/{model}" if weights is None else str(weights)
     try:
-        with seeded_initialisation(0):
-            network = timm.create_model(model, pretrained=weights is None, num_classes=0)
+        source = {}
         if weights is not None:
             path = Path(weights)
-            state = safetensors.torch.load_file(
-                path / "model.safetensors" if path.is_dir() else path
+            path = path / "model.safetensors" if path.is_dir() else path
+            source["state_dict"] = safetensors.torch.load_file(path)
+        with seeded_initialisation(0):
+            network = timm.create_model(
+                model, pretrained=True, pretrained_cfg_overlay=source, num_classes=0, **shape
             )
-            network.load_state_dict({k: v for k, v in state.items() if not k.startswith("fc.")})
     except Exception as error:  # the hub's client has its own family of errors
         raise ModelError(
-            f"Cannot load a ResNet-{depth} from {name} ({type(error).__name__}). Download "
-            f"model.safetensors from huggingface.co/timm/{model} and give it with "
-            f"{'--weights' if depth == 50 else '--guide-weights'}."
+            f"Cannot load {model} from {name} ({type(error).__name__}). Download "
+            f"model.safetensors from huggingface.co/timm/{model} and give it with {option}."
         ) from error
     return Backbone(network, name).to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

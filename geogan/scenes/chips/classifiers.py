@@ -1,7 +1,6 @@
 """Scene classifiers on a backbone: a logistic head on frozen features, or the whole net tuned."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,12 +11,14 @@ from torch.nn import functional as F  # noqa: N812
 
 from geogan.core.progress import track
 from geogan.scenes.chips.backbone import Backbone
+from geogan.scenes.chips.orientations import random_turns
 from geogan.scenes.chips.value_range import ValueRange
-from geogan.scenes.devices import choose_precision, random_stream
+from geogan.scenes.devices import mixed_precision, random_stream, seeded_initialisation
 
 INVERSE_PENALTY = 0.01
 FOLDS = 5
-_TUNING_BATCH = 64
+TUNING_STEPS = 250
+_TUNING_BATCH = 32
 _TUNING_RATE = 1e-3
 
 
@@ -116,36 +117,37 @@ def fine_tune(
     radiometry: ValueRange,
     *,
     balanced: bool = False,
-    epochs: int = 6,
+    steps: int = TUNING_STEPS,
     seed: int = 0,
-) -> tuple[Backbone, Head]:
-    """Return a copy of the backbone, trained with a new head by AdamW on a one-cycle schedule."""
+) -> Callable[[Tensor], Tensor]:
+    """Train a copy of the backbone with a new head, and return it as a map from chips to logits.
+
+    Each step of AdamW, on a one-cycle schedule, takes 32 random chips in random orientations.
+    If `balanced`, every class is drawn as often.
+    """
     device = backbone.device
     tuned = Backbone(copy.deepcopy(backbone.network), backbone.name).to(device).requires_grad_()
     width = backbone.describe(pixels[:1], radiometry).shape[1]
-    classes = int(labels.max()) + 1
-    head = Head(
-        *(nn.Parameter(torch.zeros(s, device=device)) for s in [(width, classes), (classes,)])
-    )
-    weights = (balanced_weights(labels) if balanced else torch.ones(len(labels))).to(device)
+    with seeded_initialisation(seed):
+        head = nn.Linear(width, int(labels.max()) + 1).to(device)
+    weights = balanced_weights(labels) if balanced else torch.ones(len(labels))
     rng = random_stream(seed, 3)
-    batches = math.ceil(len(labels) / _TUNING_BATCH)
-    orders = (torch.randperm(len(labels), generator=rng) for _ in range(epochs))
-    steps = [rows for order in orders for rows in order.tensor_split(batches)]
-    optimiser = torch.optim.AdamW([*tuned.parameters(), head.weight, head.bias], fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _TUNING_RATE, len(steps))
-    mixed = choose_precision("auto", device) == torch.bfloat16
+    optimiser = torch.optim.AdamW([*tuned.parameters(), *head.parameters()], fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _TUNING_RATE, steps)
     tuned.train()
-    for rows in track(steps, "Fine-tuning"):
-        colours = radiometry.colours(pixels[rows].to(device))
-        with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+    for _ in track(range(steps), "Fine-tuning"):
+        rows = torch.multinomial(weights, _TUNING_BATCH, replacement=True, generator=rng)
+        colours = random_turns(radiometry.colours(pixels[rows].to(device)), rng)
+        with mixed_precision(device):
             features = tuned(colours)
-        losses = F.cross_entropy(head(features.float()), labels[rows].to(device), reduction="none")
         optimiser.zero_grad()
-        (weights[rows] * losses).mean().backward()
+        F.cross_entropy(head(features.float()), labels[rows].to(device)).backward()
         optimiser.step()
         schedule.step()
-    return tuned.eval().requires_grad_(False), Head(head.weight.detach(), head.bias.detach())
+    optimiser.zero_grad()
+    tuned.eval()
+    head.requires_grad_(False)
+    return lambda chips: head(tuned.describe(chips, radiometry)).cpu()
 
 
 @torch.enable_grad()

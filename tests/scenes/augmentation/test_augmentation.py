@@ -9,19 +9,25 @@ import torch
 from geogan import scenes
 from geogan.errors import LabelError, OptionError, OutputError
 from geogan.scenes.augmentation.augmenter import Augmenter
-from geogan.scenes.augmentation.labeller import Labeller
+from geogan.scenes.augmentation.filters import Filters
+from geogan.scenes.augmentation.labeller import Labeller, class_targets
 from geogan.scenes.chips.orientations import TURNS, turn
 
 
 @pytest.fixture
-def augment(folder, generator, backbone, tmp_path):
+def augment(folder, generator, networks, tmp_path):
     def run(name="out", chips=folder, **options):
         recipe = scenes.RECIPES.get(options.get("recipe"))
         draws = recipe is not None and recipe.generates
-        options = {"generator": generator if draws else None, "weights": backbone} | options
+        options = {"generator": generator if draws else None} | networks | options
         return scenes.augment(chips, tmp_path / name, **options)
 
     return run
+
+
+@pytest.fixture
+def filters(folder, backbone):
+    return Filters(scenes.read_chips(folder), torch.arange(3), lambda: backbone, lambda: backbone)
 
 
 def test_mixed_gives_nine_times_the_rare_class_and_records_each_chip(augment, folder, tmp_path):
@@ -45,9 +51,10 @@ def test_mixed_gives_nine_times_the_rare_class_and_records_each_chip(augment, fo
         assert (out / row.file).read_bytes() == (folder / row.parent).read_bytes()
 
 
-def test_the_seed_decides_the_output(augment, tmp_path):
+@pytest.mark.parametrize("recipe", ["steered", "generated"])
+def test_the_seed_decides_the_output(augment, tmp_path, recipe):
     for name, seed in [("a", 0), ("b", 0), ("c", 1)]:
-        augment(name, recipe="generated", seed=seed)
+        augment(name, recipe=recipe, seed=seed)
     a, b, c = (scenes.read_chips(tmp_path / name / "chips").checksum() for name in "abc")
     assert a == b != c
 
@@ -66,37 +73,40 @@ def test_a_class_that_cannot_be_filled_is_reported(augment):
     assert "water lacks 12 scenes after 24 candidates" in summary["notes"][0]
 
 
-def test_self_training_takes_only_chips_of_the_class(augment, write_chips, tmp_path):
-    pool = write_chips(tmp_path / "pool", {"field": 9, "water": 20})
-    manifest = augment(recipe="self-training", unlabelled=pool, common=0).manifest
+@pytest.mark.parametrize("others", [{}, {"field": 9}, {"field": 20, "forest": 20, "ice": 20}])
+def test_self_training_takes_only_chips_of_the_class(augment, write_chips, tmp_path, others):
+    """The pool may be all water. A head alone would call ice water too: nothing is bluer."""
+    colours = {"field": (170, 150, 90), "forest": (70, 140, 80), "water": (80, 100, 170)}
+    pool = write_chips(
+        tmp_path / "pool", others | {"water": 20}, colours | {"ice": (200, 220, 250)}
+    )
+    manifest = augment(recipe="self-training", unlabelled=pool, per_chip=20).manifest
     parents = manifest.loc[manifest["origin"] == "unlabelled", "parent"]
-    assert parents.nunique() == 9
+    assert parents.nunique() >= 15
     assert parents.str.startswith("water/").all()
 
 
 def test_the_default_uses_what_it_is_given(augment, generator, folder):
-    assert augment("a", generator=generator).summary["recipe"]["source"] == "generated"
+    assert augment("a", generator=generator).summary["recipe"]["source"] == "steered"
     assert augment("b", unlabelled=folder).summary["recipe"]["source"] == "unlabelled"
 
 
-def test_later_rounds_follow_a_class_beyond_its_labelled_chips(folder, backbone):
+def test_later_rounds_follow_a_class_beyond_its_labelled_chips(filters):
     """The pool shades from water towards forest, so each round's filter reaches further."""
-    chips = scenes.read_chips(folder)
+    chips = filters.chips
     water, forest = chips.pixels[-1].float(), chips.pixels[12].float()
-    shades = torch.stack([water.lerp(forest, share) for share in torch.linspace(0.3, 0.9, 200)])
+    shades = torch.stack([water.lerp(forest, share) for share in torch.linspace(0, 0.9, 200)])
     pool = scenes.Chips(shades.byte(), [str(n) for n in range(200)], chips.radiometry)
-    labeller = Labeller.fit(chips, backbone, chips.labelled()[0])
-    augmenter = Augmenter(chips, [2], None, labeller, pool)
-    recipe = scenes.Recipe(source="unlabelled", threshold=0, per_chip=100)
+    augmenter = Augmenter(chips, [2], None, filters, pool)
+    recipe = scenes.Recipe(source="unlabelled", threshold=0.7, per_chip=100)
     one, three = (augmenter.apply(replace(recipe, rounds=n)).added for n in (1, 3))
     assert {o.parent for o in one.origins} < {o.parent for o in three.origins}
 
 
-def test_the_manifest_names_the_turn_of_each_scene(folder, generator, backbone):
-    chips = scenes.read_chips(folder)
-    labeller = Labeller.fit(chips, backbone, chips.labelled()[0])
-    augmenter = Augmenter(chips, [2], generator, labeller)
-    recipe = scenes.Recipe(source="generated", threshold=0, per_chip=100)
+@pytest.mark.parametrize("source", ["steered", "generated"])
+def test_the_manifest_names_the_turn_of_each_scene(filters, generator, source):
+    augmenter = Augmenter(filters.chips, [0, 1, 2], generator, filters)
+    recipe = scenes.Recipe(source=source, threshold=0, per_chip=100)
     upright, turned = (augmenter.apply(replace(recipe, turned=t)).added for t in (False, True))
     turns = [TURNS.index(origin.operation or TURNS[0]) for origin in turned.origins]
     assert len(set(turns)) > 1
@@ -107,16 +117,19 @@ def test_a_filter_from_another_set_serves_through_a_map(folder, backbone, write_
     colours = {"lake": (80, 100, 170), "sea": (80, 100, 170), "sand": (170, 150, 90)}
     other = scenes.read_chips(write_chips(tmp_path, dict.fromkeys(colours, 10), colours))
     own, classes = scenes.read_chips(folder), ["field", "forest", "water"]
-    labeller = Labeller.fit(other, backbone, classes, {"lake": "water", "sea": "water"})
-    labels, probabilities = labeller(own.pixels[[0, -1]])
+    targets = class_targets(other, classes, {"lake": "water", "sea": "water"})
+    labels, probabilities = Labeller.fit(other, backbone, targets)(own.pixels[[0, -1]])
     assert labels.tolist() == [-1, 2]
     assert probabilities[1] > 0.8  # neither lake nor sea would pass alone
-    added = Augmenter(own, [0, 2]).apply(scenes.RECIPES["turns"]).added
-    assert labeller.retaught(added)(own.pixels[[0, -1]])[0].tolist() == [-1, 2]
+    verdicts = (
+        Filters(other, targets, lambda: backbone, lambda: backbone).panel(own.pixels).background
+    )
+    assert verdicts.labels[[0, -1]].tolist() == [-1, 2]
+    assert verdicts.sure(0.8)[-1]
     with pytest.raises(LabelError, match="--class-map"):
-        Labeller.fit(other, backbone, classes)
+        class_targets(other, classes)
     with pytest.raises(LabelError, match="Cannot map 'pond'"):
-        Labeller.fit(other, backbone, classes, {"pond": "water"})
+        class_targets(other, classes, {"pond": "water"})
 
 
 def test_names_stay_text_in_the_manifest(folder, tmp_path, command):
@@ -163,6 +176,7 @@ def test_scenes_take_the_size_of_the_chips(augment, tmp_path):
         {"steps": ()},
         {"recipe": "self-training"},
         {"rounds": 0},
+        {"recipe": "steered", "directions": "lpp"},
         {"recipe": "turns", "generator": "run"},
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from geogan import scenes
+from geogan.scenes.chips.classifiers import fit_head
 from geogan.scenes.swagan.checkpoints import BUNDLED
 from geogan.scenes.swagan.directions import style_weights
 
@@ -52,18 +53,40 @@ def test_the_commands_need_no_checkpoint(command, folder, tmp_path):
     assert (tmp_path / "sheet.png").is_file()
 
 
-@pytest.mark.parametrize(("classes", "source"), [(range(10), "generated"), ((1, 3, 9), "none")])
-def test_the_default_draws_only_for_chips_that_cover_its_scenes(
-    eurosat, resnet, tmp_path, classes, source
+def test_the_default_labels_rightly_though_the_set_lacks_kinds_of_land(eurosat, resnet, tmp_path):
+    """The set lacks Residential and River. The judge is another network, on other chips."""
+    industrial = 4
+    sizes = dict.fromkeys((0, 1, 2, 3, 5, 6, 9), 21) | {industrial: 10}
+    chips = eurosat.take(900 * c + n for c, size in sizes.items() for n in range(size))
+    manifest = scenes.augment(chips, tmp_path, weights=resnet, per_chip=3).manifest
+    files = manifest.loc[manifest["labelled_by"] == "model", "file"]
+    drawn = torch.cat([scenes.read_chips(tmp_path / name).pixels for name in files])
+    unseen = eurosat.take(900 * c + n for c in range(10) for n in range(550, 650))
+    network = scenes.load_backbone(device="cpu", depth=18)
+    head = fit_head(network.describe(unseen.pixels, unseen.radiometry), unseen.labelled()[1])
+    found = head(network.describe(drawn, unseen.radiometry)).argmax(1)
+    assert len(found) >= 15
+    assert (found == industrial).float().mean() >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("archive", "per_class", "classes", "rare"),
+    [("ucmerced_64", 100, (0, 10, 1), "airplane"), ("eurosat_rgb", 900, (1, 9, 3), "Highway")],
+)
+def test_the_default_adds_no_scene_rather_than_wrong_ones(
+    shared, resnet, tmp_path, archive, per_class, classes, rare
 ):
-    """With forest, highway and water alone, the filter would call fields and towns highway."""
-    chips = eurosat.take(900 * c + n for c in classes for n in range(4 if c == 3 else 30))
-    summary = scenes.augment(chips, tmp_path, weights=resnet, per_chip=1).summary
-    assert summary["recipe"]["source"] == source
-    assert any("unlike these chips" in note for note in summary["notes"]) == (source == "none")
+    """It draws no aeroplanes; and beside forest and water alone, every field looks like highway."""
+    data = scenes.read_chips(shared / f"data/scenes/{archive}.tar.gz")
+    rows = [per_class * c + n for c, k in zip(classes, (12, 12, 5), strict=True) for n in range(k)]
+    summary = scenes.augment(data.take(rows), tmp_path, weights=resnet).summary
+    assert summary["model_labelled"] == 0
+    assert f"surely {rare}" in summary["notes"][0]
+    assert "--from bundled" in summary["notes"][0]
 
 
-def test_the_default_rotates_chips_of_another_kind_without_any_resnet(folder, tmp_path):
+def test_the_default_jitters_chips_of_another_kind_without_any_resnet(folder, tmp_path):
     summary = scenes.augment(folder, tmp_path / "out", weights=tmp_path / "absent").summary
-    assert summary["classes"]["water"] == {"real": 3, "added": 24, "missing": 0}
+    assert summary["classes"]["water"] == {"real": 3, "added": 120, "missing": 0}
     assert "64 pixels a side" in summary["notes"][0]
+    assert "--from bundled" in summary["notes"][0]

@@ -12,7 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from geogan import scenes
 from geogan.errors import LabelError
-from geogan.scenes.benchmarking.methods import METHODS
+from geogan.scenes.augmentation.additions import Additions, Origin
+from geogan.scenes.benchmarking.judges import TunedJudge
+from geogan.scenes.benchmarking.methods import GROUPS, METHODS
 from geogan.scenes.chips.cached_backbone import CachedBackbone
 from geogan.scenes.chips.classifiers import fit_calibrated_head, fit_head
 from geogan.scenes.chips.value_range import ValueRange
@@ -25,6 +27,11 @@ SMALL = scenes.Protocol(["water"], kept=2, train=12, validation=4, test=4)
 def chips(write_chips, tmp_path_factory):
     counts = dict.fromkeys(["field", "forest", "water"], 22)
     return scenes.read_chips(write_chips(tmp_path_factory.mktemp("set"), counts))
+
+
+@pytest.fixture
+def frozen(generator, networks):
+    return {"protocol": SMALL, "generator": generator, "fine_tuned": False} | networks
 
 
 def blobs(counts, seed):
@@ -70,15 +77,14 @@ def test_eurosat_is_split_by_number_and_nothing_learns_from_held_out_chips():
         scenes.PROTOCOLS["resisc10"].training(everything, 0)
 
 
-def test_every_method_runs_and_adds_what_its_name_says(chips, generator, backbone, tmp_path):
-    options = {"protocol": SMALL, "generator": generator, "weights": backbone}
-    result = scenes.benchmark(chips, tmp_path, runs=1, **options)
+def test_every_method_runs_and_adds_what_its_name_says(chips, frozen, tmp_path):
+    result = scenes.benchmark(chips, tmp_path, runs=1, methods=GROUPS, **frozen)
     assert len(result.runs) == len(METHODS)
     for row in result.runs[result.runs["method"].str.contains("×")].itertuples():
         assert row.added + row.missing == 2 * (int(row.method.partition("×")[2][0]) - 1)
     scores = result.runs.set_index("method")[["validation_acc", "validation_imb"]]
     assert scores.loc["as it is"].tolist() == [2 / 3, 0]
-    assert scores.loc["class weights"].tolist() == [1, 1]
+    assert scores.loc["as it is, balanced"].tolist() == [1, 1]
     assert "test" not in (tmp_path / "results.md").read_text().lower()
     assert (
         "not trained on this protocol"
@@ -86,10 +92,11 @@ def test_every_method_runs_and_adds_what_its_name_says(chips, generator, backbon
     )
 
 
-def test_test_chips_change_no_other_figure(chips, generator, backbone):
-    options = {"protocol": SMALL, "generator": generator, "weights": backbone, "runs": 2}
+def test_test_chips_change_no_other_figure(chips, frozen):
+    options = frozen | {"runs": 2}
     methods = [
-        scenes.Method("own", name, scenes.RECIPES[name]) for name in ("generated", "self-training")
+        scenes.Method("own", name, scenes.RECIPES[name])
+        for name in ("steered", "generated", "self-training")
     ]
     blank = chips.pixels.clone()
     blank.unflatten(0, (3, 22))[:, 12:16] = 0
@@ -121,18 +128,39 @@ def test_remembered_features_are_the_backbones_and_computed_once(chips, backbone
     assert seen == [2, 1, 1, 2]
 
 
-def test_a_methods_score_does_not_depend_on_the_methods_before_it(chips, generator, backbone):
-    options = {"protocol": SMALL, "generator": generator, "weights": backbone, "runs": 1}
+def test_a_methods_score_does_not_depend_on_the_methods_before_it(chips, frozen):
+    options = frozen | {"runs": 1}
     after, alone = (scenes.benchmark(chips, methods=m, **options) for m in (["I", "V"], ["V"]))
-    assert after.runs.tail(4).reset_index(drop=True).equals(alone.runs)
+    assert after.runs.tail(2).reset_index(drop=True).equals(alone.runs)
 
 
-def test_fine_tuning_learns_and_leaves_the_backbone_alone(chips, backbone):
+@pytest.fixture
+def tuned(frozen, backbone):
     with seeded_initialisation(0):
-        network = torch.nn.Sequential(torch.nn.Conv2d(3, 32, 1), backbone.network)
-    before = network[0].weight.clone()
-    options = {"protocol": SMALL, "weights": scenes.Backbone(network, "tiny"), "runs": 1}
-    method = scenes.Method("own", "turns", scenes.RECIPES["turns"], "balanced")
-    result = scenes.benchmark(chips, methods=[method], fine_tuned=True, **options)
-    assert result.runs["validation_acc"].item() == 1
-    assert torch.equal(network[0].weight, before)
+        network = torch.nn.Sequential(torch.nn.Conv2d(3, 256, 1), backbone.network)
+    tiny = scenes.Backbone(network, "tiny")
+    return frozen | {"fine_tuned": True, "classifier_weights": tiny, "tuning_steps": 60, "runs": 1}
+
+
+def test_fine_tuning_learns_and_leaves_the_backbone_alone(chips, tuned, tmp_path):
+    weight = tuned["classifier_weights"].network[0].weight
+    before = weight.clone()
+    runs = scenes.benchmark(chips, tmp_path, methods=["controls"], **tuned).runs.set_index("method")
+    assert runs.loc["jitter, balanced", "validation_acc"] == 1
+    assert torch.equal(weight, before)
+    assert "nan" not in "".join(p.read_text() for p in tmp_path.iterdir()).lower()
+
+
+def test_the_referee_tells_right_labels_from_wrong_ones(chips, tuned):
+    judge = TunedJudge(tuned["classifier_weights"], 60, SMALL.held_out(chips, "validation"))
+    origins = [Origin(0, "unlabelled", "model")] * 4 + [Origin(0, "geometric", "user")]
+    assert judge.agreement(Additions(chips.pixels[[0, 1, 2, -1, -1]], origins)) == 3 / 4
+
+
+def test_calibration_shifts_a_tuned_network_by_half_the_log_class_sizes(chips, tuned):
+    judge, training = TunedJudge(tuned["classifier_weights"], 10, chips), SMALL.training(chips, 0)
+    plain, shifted = (
+        judge.train(training, Additions(chips.pixels[:0]), weighting, 0)(chips.pixels[:1])[0]
+        for weighting in ("balanced", "calibrated")
+    )
+    np.testing.assert_allclose(plain - shifted, np.log([12, 12, 2]) / 2, atol=1e-5)

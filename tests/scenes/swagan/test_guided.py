@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from geogan import scenes
 from geogan.errors import ModelError, OptionError
+from geogan.scenes.chips.value_range import ValueRange
 from geogan.scenes.devices import seeded_initialisation
 from geogan.scenes.swagan import guided
 from geogan.scenes.swagan.checkpoints import read_checkpoint
@@ -80,5 +81,46 @@ def test_the_two_kinds_of_run_are_not_mixed_up(folder, options, resnet, tmp_path
         scenes.train(folder, tmp_path, images=8, resume=True, **TINY)
     with pytest.raises(OptionError, match="--guided"):
         scenes.train(folder, tmp_path, guide_weights=resnet, **TINY)
-    with pytest.raises(ModelError, match=r"ResNet-18.*--guide-weights"):
+    with pytest.raises(ModelError, match=r"resnet18.*--guide-weights"):
         scenes.train(folder, tmp_path / "other", **options | {"guide_weights": tmp_path})
+
+
+@pytest.fixture
+def adapting(generator_file, resnet):
+    return {"start": generator_file, "guide_weights": resnet, "batch": 4, "kid": 0, "device": "cpu"}
+
+
+def test_adapting_starts_from_the_generators_scenes_in_any_bands(generator, adapting, tmp_path):
+    pixels = torch.randint(3000, (4, 5, 24, 24), generator=torch.Generator().manual_seed(0)).short()
+    chips = scenes.Chips(pixels, list("abcd"), ValueRange.of(pixels.numpy(), rgb=(3, 2, 1)))
+    run = scenes.train(chips, tmp_path, images=4, rate=1e-9, **adapting)
+    styles = generator.typical_styles[:3]
+    adapted = scenes.load_generator(run.folder, "cpu").network(styles)
+    expected = generator.network(styles)[:, [2, 1, 0, 1, 1]]
+    torch.testing.assert_close(adapted, expected, atol=1e-4, rtol=0)
+
+
+def test_an_adapted_run_learns_resumes_exactly_and_serves_augment(
+    folder, generator, adapting, networks, tmp_path
+):
+    fields = scenes.read_chips(folder).take(range(12))
+    whole = scenes.train(fields, tmp_path / "whole", images=160, **adapting).generator
+    for images in (40, 160):
+        parts = scenes.train(fields, tmp_path / "parts", images=images, resume=True, **adapting)
+    assert torch.equal(whole.sample(4), parts.generator.sample(4))
+    before, after = (
+        (model.sample(32).float() - fields.pixels.float().mean(0)).abs().mean()
+        for model in (generator, whole)
+    )
+    assert after < 0.7 * before
+    more = scenes.augment(folder, tmp_path / "more", generator=parts.folder, **networks)
+    assert more.summary["generator"] == str(parts.folder)
+
+
+def test_the_bundled_generator_adapts_but_keeps_its_shape(folder, command, tmp_path):
+    words = "train", folder, "--from=bundled", "--images=4", "--batch=4", "--kid=0", "-o", tmp_path
+    assert "size = 64" in command(*words, "--size=32", status=1).stderr
+    assert "--max-width" in command(*words, "--max-width=8", status=1).stderr
+    command(*words)
+    old, new = (scenes.load_generator(source).sample(16).float() for source in (None, tmp_path))
+    assert torch.corrcoef(torch.stack([old.flatten(), new.flatten()]))[0, 1] > 0.8

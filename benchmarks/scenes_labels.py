@@ -1,0 +1,62 @@
+"""How many added labels are right, when the user's classes cover only part of the generator's land.
+
+Usage: python benchmarks/scenes_labels.py EUROSAT [--sets N] [--seed S]
+
+Each set has random rare classes of ten chips, and 100 chips of the others that it holds. The
+referee learns all ten classes from the validation chips, which no filter and no generator has seen.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from geogan import scenes
+from geogan.scenes.benchmarking.judges import TunedJudge
+from geogan.scenes.chips.backbone import load_classifier, load_dino
+from geogan.scenes.chips.cached_backbone import CachedBackbone
+from geogan.scenes.chips.classifiers import TUNING_STEPS
+
+RARE_OF_HELD = {10: 3, 8: 3, 5: 2, 3: 1}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("eurosat")
+    parser.add_argument("--sets", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    data = scenes.read_chips(arguments.eurosat)
+    classes = data.labelled()[0]
+    unseen = scenes.PROTOCOLS["eurosat10"].held_out(data, "validation")
+    referee = TunedJudge(load_classifier(None, "auto"), TUNING_STEPS, unseen).referee
+    networks = {
+        "weights": CachedBackbone(scenes.load_backbone()),
+        "dino_weights": CachedBackbone(load_dino(None, "auto")),
+    }
+    rng = np.random.default_rng(arguments.seed)
+    records = []
+    for held, rare in [*RARE_OF_HELD.items()] * arguments.sets:
+        sizes = zip(rng.permutation(10), [10] * rare + [100] * (held - rare), strict=False)
+        chips = data.take(900 * label + 300 + n for label, size in sizes for n in range(size))
+        for recipe in ("default", "generated"):
+            with tempfile.TemporaryDirectory() as folder:
+                manifest = scenes.augment(chips, folder, recipe=recipe, **networks).manifest
+                added = manifest[manifest["labelled_by"] == "model"]
+                pixels = [scenes.read_chips(Path(folder, name)).pixels for name in added["file"]]
+            found = referee(torch.cat(pixels)).argmax(1).tolist() if pixels else []
+            right = sum(added["class"] == [classes[label] for label in found])
+            records.append({"classes": held, "recipe": recipe, "added": len(added), "right": right})
+            print(records[-1], flush=True)
+    table = pd.DataFrame(records).eval("share = right / added")
+    summary = table.groupby(["recipe", "classes"]).agg(
+        added=("added", "sum"), right=("right", "sum"), worst=("share", "min")
+    )
+    print(summary.eval("share = right / added").round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The filters of a training set, each loaded and fitted only when a recipe asks for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from geogan.scenes.augmentation.additions import Additions
+from geogan.scenes.augmentation.labeller import Labeller
+from geogan.scenes.augmentation.panel import Panel
+from geogan.scenes.chips.backbone import Backbone
+from geogan.scenes.chips.chip_sets import Chips, resize
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """What the filters learn from.
+
+    Attributes:
+        chips: Labelled chips: the user's, or those of another data set.
+        targets: See `class_targets`.
+        resnet: Loads the ResNet-50.
+        dino: Loads DINOv2.
+    """
+
+    chips: Chips
+    targets: Tensor
+    resnet: Callable[[], Backbone]
+    dino: Callable[[], Backbone]
+
+    @cached_property
+    def labeller(self) -> Labeller:
+        """The paper's filter."""
+        return Labeller.fit(self.chips, self.resnet(), self.targets)
+
+    def retaught(self, added: Additions) -> Self:
+        """Return filters that also learn the model-labelled chips of classes that they know."""
+        known, first = (added.labels[:, None] == self.targets).max(1)
+        known &= torch.tensor([origin.labelled_by == "model" for origin in added.origins]).bool()
+        classes = self.chips.labelled()[0]
+        pixels = torch.cat([self.chips.pixels, resize(added.pixels[known], self.chips.size)])
+        names = [*self.chips.names, *(f"{classes[label]}/added" for label in first[known])]
+        return replace(self, chips=replace(self.chips, pixels=pixels, names=names))
+
+    def panel(self, background: Tensor) -> Panel:
+        """Return the default filter, for candidates of which `background` is a fair sample."""
+        return Panel(self.chips, [self.resnet(), self.dino()], self.targets, background)
