@@ -120,15 +120,14 @@ def _load(
     place = choose_device(device)
     name = f"timm/{model}" if weights is None else str(weights)
     try:
-        source = {}
-        if weights is not None:
-            path = Path(weights)
-            path = path / "model.safetensors" if path.is_dir() else path
-            source["state_dict"] = safetensors.torch.load_file(path)
         with seeded_initialisation(0):
-            network = timm.create_model(
-                model, pretrained=True, pretrained_cfg_overlay=source, num_classes=0, **shape
+            network = timm.create_model(model, pretrained=weights is None, num_classes=0, **shape)
+        if weights is not None:  # timm's own loader would pass over keys that do not fit
+            path = Path(weights)
+            state = safetensors.torch.load_file(
+                path / "model.safetensors" if path.is_dir() else path
             )
+            network.load_state_dict({k: v for k, v in state.items() if not k.startswith("fc.")})
     except Exception as error:  # the hub's client has its own family of errors
         raise ModelError(
             f"Cannot load {model} from {name} ({type(error).__name__}). Download "

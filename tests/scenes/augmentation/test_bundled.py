@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 
 from geogan import scenes
+from geogan.errors import ModelError
+from geogan.scenes.chips.backbone import load_dino
 from geogan.scenes.chips.classifiers import fit_head
 from geogan.scenes.swagan.checkpoints import BUNDLED
 from geogan.scenes.swagan.directions import style_weights
@@ -90,3 +93,11 @@ def test_the_default_jitters_chips_of_another_kind_without_any_resnet(folder, tm
     assert summary["classes"]["water"] == {"real": 3, "added": 120, "missing": 0}
     assert "64 pixels a side" in summary["notes"][0]
     assert "--from bundled" in summary["notes"][0]
+
+
+def test_dino_gives_the_same_features_offline_and_refuses_another_file(eurosat):
+    file = hf_hub_download("timm/vit_small_patch14_dinov2.lvd142m", "model.safetensors")
+    chips = eurosat.pixels[:2], eurosat.radiometry
+    assert torch.equal(*(load_dino(source, "cpu").describe(*chips) for source in (None, file)))
+    with pytest.raises(ModelError, match="--dino-weights"):
+        load_dino(BUNDLED, "cpu")
