@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from geogan import scenes
 from geogan.scenes.benchmarking.judges import TunedJudge
@@ -45,14 +44,20 @@ def main() -> None:
         for recipe in ("default", "generated"):
             with tempfile.TemporaryDirectory() as folder:
                 manifest = scenes.augment(chips, folder, recipe=recipe, **networks).manifest
-                added = manifest[manifest["labelled_by"] == "model"]
-                pixels = [scenes.read_chips(Path(folder, name)).pixels for name in added["file"]]
-            found = referee(torch.cat(pixels)).argmax(1).tolist() if pixels else []
-            right = sum(added["class"] == [classes[label] for label in found])
-            records.append({"classes": held, "recipe": recipe, "added": len(added), "right": right})
-            print(records[-1], flush=True)
+                written = scenes.read_chips(Path(folder, "chips"))
+            found = [classes[label] for label in referee(written.pixels).argmax(1)]
+            verdicts = (
+                manifest["file"]
+                .str.removeprefix("chips/")
+                .map(dict(zip(written.names, found, strict=True)))
+            )
+            right = (manifest["class"] == verdicts).groupby(manifest["origin"])
+            for origin, (added, agreed) in right.agg(["size", "sum"]).iterrows():
+                case = {"classes": held, "recipe": recipe, "origin": origin}
+                records.append(case | {"added": added, "right": agreed})
+                print(records[-1], flush=True)
     table = pd.DataFrame(records).eval("share = right / added")
-    summary = table.groupby(["recipe", "classes"]).agg(
+    summary = table.groupby(["recipe", "origin", "classes"]).agg(
         added=("added", "sum"), right=("right", "sum"), worst=("share", "min")
     )
     print(summary.eval("share = right / added").round(2).to_string())

@@ -2,27 +2,24 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from geogan.core.progress import track
 from geogan.errors import ImageError, LabelError, OptionError
-from geogan.scenes.augmentation.additions import Additions, Origin
-from geogan.scenes.augmentation.augmenter import SHOWN, Augmenter, Outcome
+from geogan.scenes.augmentation.augmenter import Augmenter, Outcome
 from geogan.scenes.augmentation.filters import Filters
 from geogan.scenes.augmentation.folders import staged_folder
 from geogan.scenes.augmentation.labeller import class_targets, rare_classes
+from geogan.scenes.augmentation.outputs import write_outputs
 from geogan.scenes.augmentation.recipes import Recipe, choose_recipe
 from geogan.scenes.chips.backbone import Backbone, load_backbone, load_dino
 from geogan.scenes.chips.cached_backbone import CachedBackbone
-from geogan.scenes.chips.chip_files import image_files, write_chip
 from geogan.scenes.chips.chip_sets import Chips, read_chips
-from geogan.scenes.chips.sheets import Row, draw_sheet
 from geogan.scenes.swagan.checkpoints import VERSION, SceneGenerator, load_generator
 from geogan.scenes.swagan.projection import check_suits
 from geogan.typing import PathLike
@@ -33,7 +30,6 @@ _ADAPT = (
     "Adapt it to your imagery with 'geogan scenes train CHIPS --from bundled -o RUN' (about 15 "
     "minutes), and give --generator RUN --size 64; or give real chips with --unlabelled."
 )
-_FORMULA = r"^(?=[=+\-@\t\r])"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -132,10 +128,7 @@ def augment(
         networks = [load().name for load in (resnet, dino) if load.cache_info().currsize]
 
         originals = None if isinstance(chips, Chips) or size else Path(chips)
-        manifest = _write_chips(folder, data, outcome.added, originals)
-        as_text = manifest.replace(_FORMULA, "'", regex=True)  # so no spreadsheet runs a name
-        as_text.to_csv(folder / "manifest.csv", index=False, float_format="%.6g", errors="replace")
-        draw_sheet(list(_sheet_rows(data, topped_up, outcome))).save(folder / "sheet.png")
+        manifest = write_outputs(folder, data, topped_up, outcome, originals)
         summary = {
             "version": VERSION,
             "output": str(output),
@@ -167,12 +160,9 @@ def _choose_rare(chips: Chips, names: Sequence[str]) -> list[int]:
 
 def _misfit(model: SceneGenerator, chips: Chips) -> str | None:
     """Return what a generator draws, if the chips are of another size or type."""
-    kind = model.network.architecture.size, str(model.radiometry)
-    return (
-        None
-        if kind == (chips.size, str(chips.radiometry))
-        else "{} pixels a side with {}".format(*kind)
-    )
+    size = model.network.architecture.size
+    fits = (size, str(model.radiometry)) == (chips.size, str(chips.radiometry))
+    return None if fits else f"{size} pixels a side with {model.radiometry}"
 
 
 def _read_like(source: PathLike | Chips, chips: Chips, rgb: Sequence[int] | None) -> Chips:
@@ -183,50 +173,6 @@ def _read_like(source: PathLike | Chips, chips: Chips, rgb: Sequence[int] | None
             f"{chips.radiometry}. Give chips of one kind."
         )
     return other
-
-
-def _write_chips(
-    folder: Path, chips: Chips, added: Additions, originals: Path | None
-) -> pd.DataFrame:
-    """Write the class folders and return the manifest. Original files are copied as they are."""
-    classes, labels = chips.labelled()
-    real = zip(labels.tolist(), chips.names, strict=True)
-    origins = [Origin(label, "real", "user", name) for label, name in real]
-    everything = Additions(chips.pixels, origins).join(added)
-    for name in classes:
-        (folder / "chips" / name).mkdir(parents=True)
-    records = []
-    copies = {}
-    for row, origin in enumerate(track(everything.origins, "Writing chips")):
-        stem = folder / "chips" / classes[origin.label] / f"{origin.origin}-{row:06}"
-        if originals and origin.origin == "real":
-            path = copies[origin.parent] = stem.with_suffix(PurePosixPath(origin.parent).suffix)
-        else:
-            path = write_chip(everything.pixels[row].numpy(), stem)
-        place = {"file": path.relative_to(folder).as_posix(), "class": classes[origin.label]}
-        records.append(place | asdict(origin) | {"version": VERSION})
-    for name, contents in image_files(originals) if originals else ():
-        copies[name].write_bytes(contents)
-    return pd.DataFrame(records).drop(columns="label").astype({"code": "Int64"})
-
-
-def _sheet_rows(chips: Chips, rare: Sequence[int], outcome: Outcome) -> Iterator[Row]:
-    classes, labels = chips.labelled()
-    colours = chips.radiometry.colours
-    for label in rare:
-        yield Row(colours(chips.pixels[labels == label][:SHOWN]), f"{classes[label]}\nreal")
-        for title, group in [("accepted", outcome.added), ("rejected", outcome.rejected)]:
-            rows = [row for row, origin in enumerate(group.origins) if origin.label == label]
-            new = [row for row in rows if group.origins[row].origin != "geometric"]
-            if shown := group.take((new or rows)[:SHOWN]):
-                captions = [_caption(origin) for origin in shown.origins]
-                yield Row(colours(shown.pixels), f"{classes[label]}\n{title}", captions)
-
-
-def _caption(origin: Origin) -> str:
-    step = f"α {origin.step:+g}" if origin.step else ""
-    probability = "" if origin.probability is None else f"p {origin.probability:.2f}"
-    return ", ".join(filter(None, [step, probability])) or origin.operation
 
 
 def _tally(chips: Chips, outcome: Outcome) -> dict[str, Any]:
@@ -241,9 +187,9 @@ def _tally(chips: Chips, outcome: Outcome) -> dict[str, Any]:
 
 
 def _shortfalls(chips: Chips, outcome: Outcome, recipe: Recipe, *, bundled: bool) -> list[str]:
-    """Return notes on short classes. Steering means to stop short, so only a dearth is news."""
+    """Return notes on short classes. The panel means to stop short, so only a dearth is news."""
     classes = chips.labelled()[0]
-    if recipe.source != "steered":
+    if recipe.source not in ("steered", "unlabelled"):
         return [
             f"{classes[label]} lacks {lacking:,} scenes after {outcome.tried:,} candidates. Lower "
             "--threshold, raise --tries, or use a generator or chips that show the class."
@@ -251,6 +197,10 @@ def _shortfalls(chips: Chips, outcome: Outcome, recipe: Recipe, *, bundled: bool
         ]
     found = Counter(o.label for o in outcome.added.origins if o.labelled_by == "model")
     scarce = ", ".join(classes[label] for label in outcome.missing if found[label] < _FEW)
+    if not scarce:
+        return []
+    if recipe.source == "unlabelled":
+        return [f"Few or no unlabelled chips are surely {scarce}. Give more that show such land."]
     remedy = _ADAPT if bundled else "Train it on more chips of such land, or for longer."
     cause = "The generator draws little such land, or much land that no class shows."
-    return [f"Few or no scenes are surely {scarce}. {cause} {remedy}"] if scarce else []
+    return [f"Few or no scenes are surely {scarce}. {cause} {remedy}"]
