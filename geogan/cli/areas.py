@@ -39,11 +39,7 @@ def design(as_json: bool, **arguments: Any) -> None:
 @click.command()
 @click.argument("map")
 @options.labels(required=False, help="The points of 'geogan design', once labelled.")
-@click.option(
-    "--random-sample",
-    is_flag=True,
-    help="Vouch that other points are a simple random sample, or stratified by this map's classes.",
-)
+@options.random_sample
 @options.together(options.map_positive, options.classes, options.labels_crs, options.encoding)
 @click.option("--zones", metavar="PATH", help="Polygons to measure one by one, such as wards.")
 @click.option("--zone-column", metavar="NAME", help="The column that names the zones.")

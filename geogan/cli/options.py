@@ -100,6 +100,11 @@ augment = click.option(
     help="How scarce classes are topped up. 'auto' (the default) compares the three and uses the "
     "GAN unless a control is clearly better.",
 )
+random_sample = click.option(
+    "--random-sample",
+    is_flag=True,
+    help="Vouch that other points are a simple random sample, or stratified by this map's classes.",
+)
 seed = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),

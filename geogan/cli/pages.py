@@ -36,11 +36,7 @@ _drawing = options.together(
 @click.argument("map")
 @options.output("The page (.html).")
 @options.labels(required=False, help="The points of 'geogan design', once labelled.")
-@click.option(
-    "--random-sample",
-    is_flag=True,
-    help="Vouch that other points are a simple random sample, or stratified by this map's classes.",
-)
+@options.random_sample
 @options.together(options.classes, options.labels_crs, _drawing, options.writing)
 def report(as_json: bool, **arguments: Any) -> None:
     """Make the client's page for a map, change or growth map.

@@ -53,6 +53,12 @@ class Additions:
         rows = list(rows)
         return type(self)(self.pixels.cpu()[rows], [self.origins[row] for row in rows])
 
+    def model_labelled(self) -> Self:
+        """Return the chips whose class a filter gave."""
+        return self.take(
+            i for i, origin in enumerate(self.origins) if origin.labelled_by == "model"
+        )
+
     def join(self, *others: Self) -> Self:
         """Return these chips followed by others."""
         parts = (self, *others)

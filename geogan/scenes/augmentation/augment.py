@@ -182,7 +182,7 @@ def _tally(chips: Chips, outcome: Outcome) -> dict[str, Any]:
         name: {"real": real[i], "added": added[i], "missing": outcome.missing.get(i, 0)}
         for i, name in enumerate(classes)
     }
-    by_model = sum(origin.labelled_by == "model" for origin in outcome.added.origins)
+    by_model = len(outcome.added.model_labelled())
     return {"classes": counts, "tried": outcome.tried, "model_labelled": by_model}
 
 
@@ -195,7 +195,7 @@ def _shortfalls(chips: Chips, outcome: Outcome, recipe: Recipe, *, bundled: bool
             "--threshold, raise --tries, or use a generator or chips that show the class."
             for label, lacking in outcome.missing.items()
         ]
-    found = Counter(o.label for o in outcome.added.origins if o.labelled_by == "model")
+    found = Counter(outcome.added.model_labelled().labels.tolist())
     scarce = ", ".join(classes[label] for label in outcome.missing if found[label] < _FEW)
     if not scarce:
         return []

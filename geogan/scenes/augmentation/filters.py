@@ -38,8 +38,8 @@ class Filters:
 
     def retaught(self, added: Additions) -> Self:
         """Return filters that also learn the model-labelled chips of classes that they know."""
+        added = added.model_labelled()
         known, first = (added.labels[:, None] == self.targets).max(1)
-        known &= torch.tensor([origin.labelled_by == "model" for origin in added.origins]).bool()
         classes = self.chips.labelled()[0]
         pixels = torch.cat([self.chips.pixels, resize(added.pixels[known], self.chips.size)])
         names = [*self.chips.names, *(f"{classes[label]}/added" for label in first[known])]

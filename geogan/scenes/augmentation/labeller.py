@@ -52,6 +52,16 @@ def class_targets(
     return targets
 
 
+def likeliest(probabilities: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each row's likeliest class (−1 if not one of the user's) and its probability.
+
+    Classes that map to the same class of the user's pool their probabilities.
+    """
+    pooled = (targets[:, None] == targets) & (targets >= 0)
+    probability, best = (probabilities @ pooled.fill_diagonal_(True).float()).max(1)
+    return targets[best], probability
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Labeller:
     """A calibrated head on a frozen backbone.
@@ -79,12 +89,6 @@ class Labeller:
         return cls(backbone, fit_calibrated_head(features, labels[rows], rows), chips, targets)
 
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each chip's likeliest class (−1 if not one of the user's) and its probability.
-
-        Classes that map to the same class of the user's pool their probabilities.
-        """
+        """Return the `likeliest` class of chips given as stored values, and its probability."""
         features = self.backbone.describe(resize(pixels, self.chips.size), self.chips.radiometry)
-        pooled = (self.targets[:, None] == self.targets) & (self.targets >= 0)
-        pooled.fill_diagonal_(True)
-        probability, best = (self.head(features).softmax(1).cpu() @ pooled.float()).max(1)
-        return self.targets[best], probability
+        return likeliest(self.head(features).softmax(1).cpu(), self.targets)

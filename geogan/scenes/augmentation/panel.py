@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
 
+from geogan.scenes.augmentation.labeller import likeliest
 from geogan.scenes.chips.backbone import Backbone
 from geogan.scenes.chips.chip_sets import Chips, resize
 from geogan.scenes.chips.classifiers import fit_head
@@ -101,9 +102,7 @@ class Panel:
         familiar = likeness >= _LEAST_LIKENESS * self._usual_likeness
         pooled = own @ self._pooling
         likest = torch.where(self._pooling > 0, likeness[..., None], -1).amax(1)
-        shared = torch.where(self._targets >= 0, pooled[:, self._targets], own)
-        probabilities, best = shared.max(1)
-        labels = self._targets[best]
+        labels, probabilities = likeliest(own, self._targets)
         return Verdicts(
             labels,
             probabilities,

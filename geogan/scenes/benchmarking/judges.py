@@ -70,10 +70,8 @@ class TunedJudge:
 
     def agreement(self, added: Additions) -> float | None:
         """Return the share of the model-labelled chips that get the same label from the referee."""
-        rows = [row for row, origin in enumerate(added.origins) if origin.labelled_by == "model"]
-        if not rows:
+        if not (judged := added.model_labelled()):
             return None
-        judged = added.take(rows)
         return float((self.referee(judged.pixels).argmax(1) == judged.labels).double().mean())
 
     @cached_property
