@@ -85,7 +85,8 @@ for pause in range(12):
     if not (pid := os.fork()):
         store = opened()
         while True:
-            print(store.add(spot(1), "water"))
+            # One write: a kill between print's two would join this id to the next.
+            os.write(1, b"%d\\n" % store.add(spot(1), "water"))
             os.write(write, b".")
     os.read(ready, 1)
     time.sleep(pause / 1500)
@@ -93,7 +94,7 @@ for pause in range(12):
     os.waitpid(pid, 0)
 """
     with program(PRELUDE + code, path) as process:
-        saved = set(map(int, process.stdout.read().split("\n")[:-1]))
+        saved = set(map(int, process.stdout))
         assert process.wait() == 0
     kept = shown(LabelStore.open(path, CRS))
     assert len(saved) >= 12
