@@ -1,5 +1,6 @@
 """Training that starts from a generator of other imagery."""
 
+import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -39,6 +40,7 @@ class AdaptingTrainer(GuidedTrainer):
         weights = _for_bands(start, chips.radiometry)
         self.generator.load_state_dict(weights)
         self.average.load_state_dict(weights)
+        self.start_crc32 = zlib.crc32(start.to_bytes())
 
     @property
     def _settled(self) -> bool:

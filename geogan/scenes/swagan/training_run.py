@@ -143,7 +143,7 @@ def train(
     resume = resume and (folder / _RUN_FILES[0]).exists()
     if not (resume or overwrite) and any((folder / name).exists() for name in _RUN_FILES):
         raise OutputError(f"{folder} holds a run. Add --resume to go on, or --overwrite.")
-    first = None if start is None else _load_start(start, size, changes)
+    first = None if start is None else _load_start(start, folder, size, changes)
     data = read_chips(chips, size=first.network.architecture.size if first else size, rgb=rgb)
     if protocol is not None:
         data = choose_protocol(protocol).unlabelled(data)
@@ -186,9 +186,18 @@ def _architecture(chips: Chips, max_width: int = 64, **changes: int) -> Architec
 
 
 def _load_start(
-    start: PathLike | SceneGenerator, size: int | None, changes: dict[str, int]
+    start: PathLike | SceneGenerator, folder: Path, size: int | None, changes: dict[str, int]
 ) -> SceneGenerator:
-    """Load the generator to adapt, and refuse options that ask for another shape."""
+    """Load the generator to adapt, and refuse options that would replace or reshape it."""
+    own_files = {(folder / name).resolve() for name in ("", *_RUN_FILES)}
+    if (
+        not isinstance(start, SceneGenerator)
+        and start != "bundled"
+        and Path(start).resolve() in own_files
+    ):
+        raise OutputError(
+            f"Training in {folder} would replace the generator of --from. Give another folder."
+        )
     model = load_generator(None if start == "bundled" else start, "cpu")
     for name, value in {"size": size, **changes}.items():
         if value not in (None, own := getattr(model.network.architecture, name)):
@@ -218,6 +227,8 @@ class _Run:
             "chips": len(chips),
             "chips_crc32": chips.checksum(),
         }
+        if isinstance(trainer, AdaptingTrainer):
+            self.identity["start_crc32"] = trainer.start_crc32
         if backbone:
             self.real = backbone.describe(chips.sample(kid), chips.radiometry)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geogan import scenes
-from geogan.errors import ModelError, OptionError
+from geogan.errors import ModelError, OptionError, OutputError
 from geogan.scenes.chips.value_range import ValueRange
 from geogan.scenes.devices import seeded_initialisation
 from geogan.scenes.swagan import guided
@@ -115,6 +115,15 @@ def test_an_adapted_run_learns_resumes_exactly_and_serves_augment(
     assert after < 0.7 * before
     more = scenes.augment(folder, tmp_path / "more", generator=parts.folder, **networks)
     assert more.summary["generator"] == str(parts.folder)
+
+
+def test_an_adapted_run_keeps_to_its_start_and_never_replaces_it(folder, adapting, tmp_path):
+    run = scenes.train(folder, tmp_path / "run", images=4, **adapting)
+    with pytest.raises(ModelError, match="start_crc32"):
+        scenes.train(folder, run.folder, resume=True, **adapting | {"start": run.generator})
+    for start in (run.folder, run.folder / "generator.safetensors"):
+        with pytest.raises(OutputError, match="would replace"):
+            scenes.train(folder, run.folder, overwrite=True, **adapting | {"start": start})
 
 
 def test_the_bundled_generator_adapts_but_keeps_its_shape(folder, command, tmp_path):
