@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ import pandas as pd
 
 from geogan.errors import ImageError, LabelError, OptionError
 from geogan.scenes.augmentation.augmenter import Augmenter, Outcome
+from geogan.scenes.augmentation.filter_networks import FilterNetworks
 from geogan.scenes.augmentation.filters import Filters
 from geogan.scenes.augmentation.folders import staged_folder
 from geogan.scenes.augmentation.labeller import class_targets, rare_classes
 from geogan.scenes.augmentation.outputs import write_outputs
 from geogan.scenes.augmentation.recipes import Recipe, choose_recipe
-from geogan.scenes.chips.backbone import Backbone, load_backbone, load_dino
-from geogan.scenes.chips.cached_backbone import CachedBackbone
+from geogan.scenes.chips.backbone import Backbone
 from geogan.scenes.chips.chip_sets import Chips, read_chips
 from geogan.scenes.swagan.checkpoints import VERSION, SceneGenerator, load_generator
 from geogan.scenes.swagan.projection import check_suits
@@ -118,14 +117,11 @@ def augment(
         if model:
             check_suits(model, data)
         examples = data if filter_chips is None else _read_like(filter_chips, data, rgb)
-        remember = CachedBackbone if plan.rounds > 1 else lambda network: network
-        resnet = cache(lambda: remember(load_backbone(weights, device)))
-        dino = cache(lambda: remember(load_dino(dino_weights, device)))
-        filters = Filters(examples, class_targets(examples, classes, class_map), resnet, dino)
+        networks = FilterNetworks(weights, dino_weights, device, remember=plan.rounds > 1)
+        filters = Filters(examples, class_targets(examples, classes, class_map), networks)
         pool = None if unlabelled is None else _read_like(unlabelled, data, rgb)
         outcome = Augmenter(data, topped_up, model, filters, pool, seed).apply(plan)
         notes += _shortfalls(data, outcome, plan, bundled=generator is None)
-        networks = [load().name for load in (resnet, dino) if load.cache_info().currsize]
 
         originals = None if isinstance(chips, Chips) or size else Path(chips)
         manifest = write_outputs(folder, data, topped_up, outcome, originals)
@@ -135,7 +131,7 @@ def augment(
             "recipe": asdict(plan),
             "seed": seed,
             "generator": model and model.source,
-            "filter": " and ".join(networks) or None,
+            "filter": " and ".join(networks.names()) or None,
             **_tally(data, outcome),
             "notes": notes,
         }

@@ -1,6 +1,5 @@
-"""The filters of a training set, each loaded and fitted only when a recipe asks for it."""
+"""The filters of a training set, each fitted only when a recipe asks for it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,9 +8,9 @@ import torch
 from torch import Tensor
 
 from geogan.scenes.augmentation.additions import Additions
+from geogan.scenes.augmentation.filter_networks import FilterNetworks
 from geogan.scenes.augmentation.labeller import Labeller
 from geogan.scenes.augmentation.panel import Panel
-from geogan.scenes.chips.backbone import Backbone
 from geogan.scenes.chips.chip_sets import Chips, resize
 
 
@@ -22,19 +21,17 @@ class Filters:
     Attributes:
         chips: Labelled chips: the user's, or those of another data set.
         targets: See `class_targets`.
-        resnet: Loads the ResNet-50.
-        dino: Loads DINOv2.
+        networks: Which describe the chips.
     """
 
     chips: Chips
     targets: Tensor
-    resnet: Callable[[], Backbone]
-    dino: Callable[[], Backbone]
+    networks: FilterNetworks
 
     @cached_property
     def labeller(self) -> Labeller:
         """The paper's filter."""
-        return Labeller.fit(self.chips, self.resnet(), self.targets)
+        return Labeller.fit(self.chips, self.networks.resnet(), self.targets)
 
     def retaught(self, added: Additions) -> Self:
         """Return filters that also learn the model-labelled chips of classes that they know."""
@@ -47,4 +44,5 @@ class Filters:
 
     def panel(self, background: Tensor) -> Panel:
         """Return the default filter, for candidates of which `background` is a fair sample."""
-        return Panel(self.chips, [self.resnet(), self.dino()], self.targets, background)
+        backbones = [self.networks.resnet(), self.networks.dino()]
+        return Panel(self.chips, backbones, self.targets, background)

@@ -3,9 +3,9 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,12 @@ import torch
 from geogan.core.job import job
 from geogan.errors import OptionError
 from geogan.scenes.augmentation.augmenter import Augmenter
+from geogan.scenes.augmentation.filter_networks import FilterNetworks
 from geogan.scenes.augmentation.filters import Filters
 from geogan.scenes.augmentation.labeller import class_targets
 from geogan.scenes.benchmarking.judges import FrozenJudge, TunedJudge
 from geogan.scenes.benchmarking.methods import GROUPS, METHODS, Method
-from geogan.scenes.chips.backbone import Backbone, load_backbone, load_classifier, load_dino
-from geogan.scenes.chips.cached_backbone import CachedBackbone
+from geogan.scenes.chips.backbone import Backbone, load_classifier
 from geogan.scenes.chips.chip_sets import Chips, read_chips
 from geogan.scenes.chips.classifiers import TUNING_STEPS
 from geogan.scenes.chips.protocols import Protocol, choose_protocol
@@ -137,8 +137,7 @@ def benchmark(
                     f"{model.source} was not trained on this protocol's unlabelled chips. If it "
                     "saw validation or test chips, its gains are too high."
                 )
-        resnet = cache(lambda: CachedBackbone(load_backbone(weights, device)))
-        dino = cache(lambda: CachedBackbone(load_dino(dino_weights, device)))
+        networks = FilterNetworks(weights, dino_weights, device, remember=True)
         names = ("validation", "test") if test else ("validation",)
         held_out = {name: split.held_out(data, name) for name in names}
         judge: FrozenJudge | TunedJudge
@@ -146,15 +145,12 @@ def benchmark(
             network = load_classifier(classifier_weights, device)
             judge = TunedJudge(network, tuning_steps, held_out["validation"])
         else:
-            judge = FrozenJudge(resnet())
+            judge = FrozenJudge(networks.resnet())
         records: list[dict[str, Any]] = []
         for run in range(seed, seed + runs):
-            augmenter = _augmenter(
-                split.training(data, run), pool, split, model, (resnet, dino), run
-            )
+            augmenter = _augmenter(split.training(data, run), pool, split, model, networks, run)
             records += _run(augmenter, chosen, judge, held_out)
-            for load in (load for load in (resnet, dino) if load.cache_info().currsize):
-                load().keep_only(data.pixels, data.radiometry)
+            networks.keep_only(data)
         table = pd.DataFrame(records).astype({"agreement": float})
         if isinstance(judge, TunedJudge) and table["agreement"].notna().any():
             real = split.training(data, seed)
@@ -189,14 +185,14 @@ def _augmenter(
     pool: Chips,
     split: Protocol,
     model: SceneGenerator | None,
-    networks: Sequence[Callable[[], Backbone]],
+    networks: FilterNetworks,
     seed: int,
 ) -> Augmenter:
     classes = training.labelled()[0]
     labelled = set(training.names)
     unlabelled = pool.take(row for row, name in enumerate(pool.names) if name not in labelled)
     rare = [classes.index(name) for name in split.rare]
-    filters = Filters(training, class_targets(training, classes), *networks)
+    filters = Filters(training, class_targets(training, classes), networks)
     return Augmenter(training, rare, model, filters, unlabelled, seed, _REMEMBERED_BATCHES)
 
 

@@ -9,6 +9,7 @@ import torch
 from geogan import scenes
 from geogan.errors import LabelError, OptionError, OutputError
 from geogan.scenes.augmentation.augmenter import Augmenter
+from geogan.scenes.augmentation.filter_networks import FilterNetworks
 from geogan.scenes.augmentation.filters import Filters
 from geogan.scenes.augmentation.labeller import Labeller, class_targets
 from geogan.scenes.chips.orientations import TURNS, turn
@@ -27,7 +28,7 @@ def augment(folder, generator, networks, tmp_path):
 
 @pytest.fixture
 def filters(folder, backbone):
-    return Filters(scenes.read_chips(folder), torch.arange(3), lambda: backbone, lambda: backbone)
+    return Filters(scenes.read_chips(folder), torch.arange(3), FilterNetworks(backbone, backbone))
 
 
 def test_mixed_gives_nine_times_the_rare_class_and_records_each_chip(augment, folder, tmp_path):
@@ -122,7 +123,7 @@ def test_a_filter_from_another_set_serves_through_a_map(folder, backbone, write_
     assert labels.tolist() == [-1, 2]
     assert probabilities[1] > 0.8  # neither lake nor sea would pass alone
     verdicts = (
-        Filters(other, targets, lambda: backbone, lambda: backbone).panel(own.pixels).background
+        Filters(other, targets, FilterNetworks(backbone, backbone)).panel(own.pixels).background
     )
     assert verdicts.labels[[0, -1]].tolist() == [-1, 2]
     assert verdicts.sure(0.8)[-1]
