@@ -30,7 +30,8 @@ def test_the_reference_map_is_no_input_of_the_model(demo, raleigh):
 def test_the_report_holds_the_evidence(demo):
     page, evidence = demo.mapped.report.read_text("utf-8"), demo.mapped.model.evidence
     assert f"κ {evidence['cross_validation']['kappa']:.2f}" in page
-    assert f"{demo.mapped.summary.class_pixels['built-up'] * 28.5**2 / 1e6:.1f} km²" in page
+    km2 = demo.mapped.summary.class_pixels["built-up"] * 28.5**2 / 1e6
+    assert f"<b>{km2:.3g} km²</b>" in page
     assert all(
         f"{row['kappa']:.3f}" in page for row in evidence["augmentation"]["methods"].values()
     )
