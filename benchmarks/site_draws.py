@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
+from unittest.mock import patch
 
 import geopandas as gpd
 import numpy as np
@@ -28,6 +29,8 @@ import sites
 
 PEERS, SCORED = score.PEERS, score.SCORED
 load = cache(sites.load)
+#: Within this, the default learner makes no allowance for new places.
+NO_ALLOWANCE = patch("geogan.training.default_learner.kept_elsewhere", return_value=1.0)
 
 
 @cache

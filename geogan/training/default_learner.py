@@ -12,6 +12,7 @@ from geogan.training.calibration import Calibration, share_logits, weigh_teacher
 from geogan.training.distillation import distil, transfer_set
 from geogan.training.edges import EdgeRule
 from geogan.training.learners import Learned, OutOfFold, assemble
+from geogan.training.places import kept_elsewhere
 from geogan.training.problem import Problem
 from geogan.training.shares import RESAMPLES, Shares, built_up_margins, cut_for
 from geogan.training.teachers import KernelTeacher, Scorer, TreeTeacher
@@ -36,6 +37,8 @@ class DefaultLearner:
         image = problem.pixels if problem.unlabelled is None else problem.unlabelled
         self.logs = Logarithms.fit(problem.samples.features, image)
         self._edges = EdgeRule(problem, self.logs)
+        town = problem.built_up[problem.codes]
+        self._elsewhere = kept_elsewhere(problem.samples.table, town, problem.folds.fold)
         self._plain: OutOfFold | None = None
         self._fitted: dict[Any, Scorer] = {}
 
@@ -56,8 +59,9 @@ class DefaultLearner:
             asdict(teacher) | {"weight": weight}
             for teacher, weight in zip(self.teachers, weights.tolist(), strict=True)
         ]
-        logits = Calibration.fit(joint, problem.codes)(self._faded(joint, refused))
-        found = OutOfFold(method, counts, joint, logits, members)
+        expected = self._faded(joint, self._elsewhere)
+        logits = Calibration.fit(expected, problem.codes)(self._faded(joint, ~refused))
+        found = OutOfFold(method, counts, expected, logits, members)
         self._plain = found if method == "none" else self._plain
         return found
 
@@ -104,11 +108,11 @@ class DefaultLearner:
         whole = self.problem.whole
         scores = self._scores(found.method, found.counts, whole, pixels)
         joint = np.tensordot([member["weight"] for member in found.members], scores, 1)
-        return self._faded(joint, self._edges.refuses(whole, pixels))
+        return self._faded(joint, ~self._edges.refuses(whole, pixels))
 
-    def _faded(self, scores: Floats, refused: Mask) -> Floats:
-        """Give the refused pixels no score for any built-up class."""
-        return np.where(refused & (built_up_logits(self.problem.legend) != 0), 0, scores)
+    def _faded(self, scores: Floats, kept: Floats | Mask) -> Floats:
+        """Leave each pixel only so much of its score for any built-up class."""
+        return np.where(built_up_logits(self.problem.legend) != 0, kept * scores, scores)
 
     def _scores(self, method: str, counts: Integers | None, subset: int, pixels: Floats) -> Floats:
         """Return (teachers, outputs, rows), from teachers fitted to one subset of the rows."""

@@ -20,8 +20,9 @@ from geogan.training.comparison import choose, compare
 from geogan.training.default_learner import DefaultLearner
 from geogan.training.learners import Learned, Learner
 from geogan.training.paper_learner import PaperLearner
+from geogan.training.places import label_places
 from geogan.training.problem import Problem
-from geogan.training.scoring import label_places, score_map
+from geogan.training.scoring import score_map
 from geogan.training.shares import Shares
 from geogan.training.suspect_labels import rank_labels
 from geogan.typing import Floats, Mask

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from geogan.training.places import gaps, located
 from geogan.typing import Floats, Integers
 
 _BLOCKS_PER_FOLD = 5
@@ -46,12 +47,11 @@ def make_folds(
         known = pd.factorize(table["group"])[0]
         groups = np.unique(np.where(known < 0, -1 - rows, known), return_inverse=True)[1]
         ladder["polygons"] = groups
-    if {"lon", "lat"} <= set(table) and table[["lon", "lat"]].notna().all(axis=None):
-        points = _plane(table["lon"].to_numpy(float), table["lat"].to_numpy(float))
-        if image is None or image[["lon", "lat"]].isna().any(axis=None):
+    if (points := located(table)) is not None:
+        both = None if image is None else located(pd.concat([table, image]))
+        if both is None:
             ladder["spatial blocks"] = _blocks(points, groups, count * _BLOCKS_PER_FOLD)
         else:
-            both = _plane(*pd.concat([table, image])[["lon", "lat"]].to_numpy(float).T)
             points, around = np.split(both, [len(table)])
             usual = float(np.median(KDTree(points).query(around)[0]))
             ladder["spatial blocks"] = _matched_blocks(points, groups, codes, count, usual)
@@ -68,12 +68,6 @@ def make_folds(
         scheme = f"{scheme.partition(',')[0]}, with {finer_scheme} for a class in one place"
 
 
-def _plane(lon: Floats, lat: Floats) -> Floats:
-    """Return points in degrees of equal length, unbroken at the antimeridian."""
-    east = (lon - lon[0] + 180) % 360 - 180
-    return np.column_stack([east * np.cos(np.radians(lat.mean())), lat])
-
-
 def _matched_blocks(
     points: Floats, groups: Integers, codes: Integers, count: int, usual: float
 ) -> Integers:
@@ -81,16 +75,11 @@ def _matched_blocks(
     blocks = _blocks(points, groups, count * _BLOCKS_PER_FOLD)
     for times in (4, 16, 64):
         finer = _blocks(points, groups, times * count * _BLOCKS_PER_FOLD)
-        if _gap(points, _deal(finer, codes, count, np.random.default_rng(0))) < _LEAST_GAP * usual:
+        fold = _deal(finer, codes, count, np.random.default_rng(0))
+        if np.median(gaps(points, fold)) < _LEAST_GAP * usual:
             break
         blocks = finer
     return blocks
-
-
-def _gap(points: Floats, fold: Integers) -> float:
-    """Return the median distance from a row to the nearest one of another fold."""
-    gaps = [KDTree(points[fold != f]).query(points[fold == f])[0] for f in np.unique(fold)]
-    return float(np.median(np.concatenate(gaps)))
 
 
 def _blocks(points: Floats, groups: Integers, count: int) -> Integers:

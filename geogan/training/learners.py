@@ -22,7 +22,7 @@ class OutOfFold:
     Attributes:
         method: How scarce classes were topped up.
         counts: With how many rows each; None for enough to balance them.
-        scores: The classifiers' joint (outputs, rows).
+        scores: The classifiers' joint (outputs, rows), as they are to be calibrated on.
         logits: The same as if all classes were equally common.
         members: The settings and the weight of each classifier.
     """

@@ -9,29 +9,17 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from geogan.model.evidence import Scores
 from geogan.model.network import probabilities
 from geogan.stats.accuracy import Accuracy, confusion, kappa
 from geogan.training.learners import Learned
+from geogan.training.places import label_places
 from geogan.training.problem import Problem
 from geogan.typing import Floats, Integers, Mask
 
 _DRAWS = 1000
-_PLACE_METRES = 250  # labels in one square of this side are one place
 _ROWS_PER_PLACE = 4  # the most independent pixels that one place can be worth
-
-
-def label_places(table: pd.DataFrame) -> Integers:
-    """Number the separate places of the rows: each polygon, and points by their squares."""
-    rows = np.arange(len(table))
-    groups = pd.factorize(table["group"])[0] if "group" in table else rows
-    if not {"lon", "lat"} <= set(table):
-        return groups
-    centres = table[["lon", "lat"]].groupby(groups).transform("mean").to_numpy()
-    metres = 111_000 * centres * [np.cos(np.radians(centres[:, 1].mean())), 1]
-    return np.unique(metres // _PLACE_METRES, axis=0, return_inverse=True)[1].ravel()
 
 
 def effective_size(right: Mask, clusters: Integers) -> float:
