@@ -17,6 +17,7 @@ from torch import distributed
 from geogan._version import __version__
 from geogan.core.job import job
 from geogan.core.progress import track
+from geogan.core.sources import is_path
 from geogan.errors import ModelError, OptionError, OutputError, SampleError
 from geogan.scenes.chips.backbone import Backbone, kernel_distance, load_backbone
 from geogan.scenes.chips.chip_sets import Chips, read_chips
@@ -190,11 +191,7 @@ def _load_start(
 ) -> SceneGenerator:
     """Load the generator to adapt, and refuse options that would replace or reshape it."""
     own_files = {(folder / name).resolve() for name in ("", *_RUN_FILES)}
-    if (
-        not isinstance(start, SceneGenerator)
-        and start != "bundled"
-        and Path(start).resolve() in own_files
-    ):
+    if is_path(start) and start != "bundled" and Path(start).resolve() in own_files:
         raise OutputError(
             f"Training in {folder} would replace the generator of --from. Give another folder."
         )

@@ -8,6 +8,7 @@ import torch
 
 from geogan import scenes
 from geogan.errors import LabelError, OptionError, OutputError
+from geogan.scenes.augmentation.additions import Additions, Origin
 from geogan.scenes.augmentation.augmenter import Augmenter
 from geogan.scenes.augmentation.filter_networks import FilterNetworks
 from geogan.scenes.augmentation.filters import Filters
@@ -122,11 +123,14 @@ def test_a_filter_from_another_set_serves_through_a_map(folder, backbone, write_
     labels, probabilities = Labeller.fit(other, backbone, targets)(own.pixels[[0, -1]])
     assert labels.tolist() == [-1, 2]
     assert probabilities[1] > 0.8  # neither lake nor sea would pass alone
-    verdicts = (
-        Filters(other, targets, FilterNetworks(backbone, backbone)).panel(own.pixels).background
-    )
+    filters = Filters(other, targets, FilterNetworks(backbone, backbone))
+    verdicts = filters.panel(own.pixels).background
     assert verdicts.labels[[0, -1]].tolist() == [-1, 2]
     assert verdicts.sure(0.8)[-1]
+    origins = [Origin(label, "unlabelled", "model") for label in (0, 2)]
+    retaught = filters.retaught(Additions(own.pixels[[0, -1]], origins))
+    assert retaught.chips.names[len(other) :] == ["lake/added"]  # that set has no fields
+    assert retaught.labeller(own.pixels[[0, -1]])[0].tolist() == [-1, 2]
     with pytest.raises(LabelError, match="--class-map"):
         class_targets(other, classes)
     with pytest.raises(LabelError, match="Cannot map 'pond'"):
